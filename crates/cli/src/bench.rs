@@ -1,0 +1,125 @@
+//! `rushlight bench`.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use rushlight_bench::{Timing, Workload, time_training};
+use rushlight_engine::Purpose;
+use rushlight_train::Objective;
+
+use crate::flags::{BackendFlags, StepFlags, Widths, one_of};
+use crate::terminal::{self, figure};
+
+/// A standard workload of more operations a step than this is too slow to run unasked on a CPU.
+const MOST_CPU_FLOPS: f64 = 1e11;
+
+#[derive(Subcommand)]
+pub enum Benchmark {
+    /// Time the training step on random data
+    Train(TrainArguments),
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct TrainArguments {
+    /// A standard network; may be repeated [default: all that suit the device]
+    #[arg(long, conflicts_with = "widths", value_parser = one_of(Workload::standard_names().into_iter().zip(Workload::standard())))]
+    workload: Vec<Workload>,
+    /// Another network, from its input to its output
+    #[arg(long, value_name = "784,256,10", value_parser = network)]
+    widths: Option<Widths>,
+    /// The rows of each step [default: the workload's, or 128]
+    #[arg(long, value_name = "N")]
+    batch: Option<NonZeroUsize>,
+    /// What the step minimises
+    #[arg(long, default_value = "cross-entropy", value_parser = one_of([("cross-entropy", Objective::Classes), ("mse", Objective::Numbers)]))]
+    loss: Objective,
+    /// About how long to time each workload
+    #[arg(long, value_name = "S", default_value = "1", value_parser = seconds)]
+    seconds: Duration,
+    /// Show each step's plan on standard error
+    #[arg(long)]
+    plan: bool,
+    #[command(flatten)]
+    step: StepFlags,
+    #[command(flatten)]
+    backend: BackendFlags,
+}
+
+fn network(text: &str) -> Result<Widths, &'static str> {
+    Some(text.parse::<Widths>()?)
+        .filter(|widths| widths.0.len() > 1)
+        .ok_or("expected at least an input and an output width")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    text.parse()
+        .ok()
+        .and_then(|x| Duration::try_from_secs_f64(x).ok())
+        .ok_or("expected a number of seconds")
+}
+
+pub fn run(Benchmark::Train(arguments): Benchmark, json: bool) -> Result<()> {
+    let backend = arguments.backend.open(Purpose::Training)?;
+    let suits =
+        |workload: &Workload| !backend.device().is_cpu() || workload.flops() <= MOST_CPU_FLOPS;
+    let workloads = match arguments.widths {
+        Some(Widths(widths)) => {
+            let name = widths.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+            vec![Workload { name, widths, batch: 128 }]
+        }
+        None if arguments.workload.is_empty() => Workload::standard().filter(suits).collect(),
+        None => arguments.workload,
+    };
+    for (index, mut workload) in workloads.into_iter().enumerate() {
+        workload.batch = arguments.batch.map_or(workload.batch, NonZeroUsize::get);
+        let timing = time_training(
+            &backend,
+            &workload,
+            &arguments.step.settings(),
+            arguments.loss,
+            arguments.seconds,
+        )?;
+        if arguments.plan {
+            timing.plan.lines().for_each(terminal::note);
+        }
+        if json {
+            terminal::json(&timing)?;
+            continue;
+        }
+        if index == 0 {
+            let Timing { device, precision, executor, .. } = &timing;
+            terminal::result(&format!("{device}, {precision}, {executor} executor"))?;
+            row(
+                "workload",
+                ["us/step", "rows/s", "GFLOP/s", "first step s", "first loss", "last loss"]
+                    .map(str::to_owned),
+            )?;
+        }
+        let Timing {
+            us_per_step,
+            rows_per_second,
+            gflops,
+            first_step_seconds,
+            first_loss,
+            last_loss,
+            ..
+        } = timing;
+        let figures = [
+            us_per_step,
+            rows_per_second,
+            gflops,
+            first_step_seconds,
+            first_loss.into(),
+            last_loss.into(),
+        ];
+        row(&workload.name, figures.map(figure))?;
+    }
+    Ok(())
+}
+
+fn row(name: &str, cells: [String; 6]) -> std::io::Result<()> {
+    terminal::result(&format!("{name:<10}{}", cells.map(|cell| format!("{cell:>14}")).concat()))
+}

@@ -1,0 +1,54 @@
+//! Writing for people. Text from users' files passes through here, and stays text.
+
+use std::io::{self, Write};
+
+use rushlight_train::Scores;
+
+/// `text` with its control characters spelled out, so that a terminal obeys none of them.
+pub fn printable(text: &str) -> String {
+    let spell =
+        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    if text.contains(char::is_control) {
+        text.chars().map(spell).collect()
+    } else {
+        text.to_owned()
+    }
+}
+
+/// A line on standard error. A run is worth finishing even if nobody is reading that.
+pub fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+/// Runs `work` and prints the notes that it leaves, unless it fails.
+pub fn noting<T, E>(work: impl FnOnce(&mut Vec<String>) -> Result<T, E>) -> Result<T, E> {
+    let mut notes = Vec::new();
+    let result = work(&mut notes)?;
+    notes.iter().for_each(|line| note(line));
+    Ok(result)
+}
+
+/// A line on standard output.
+pub fn result(line: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(line))
+}
+
+/// One line of JSON on standard output.
+pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
+}
+
+pub fn scores(scores: &Scores) -> String {
+    let named: Vec<_> =
+        scores.named().iter().map(|(name, value)| format!("{name} {}", figure(*value))).collect();
+    format!("{} on {} rows", named.join(", "), scores.rows())
+}
+
+/// Four significant digits, or all of the whole ones.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        size if !(1e-4..1e9).contains(&size) => format!("{value:.3e}"),
+        size => format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize),
+    }
+}

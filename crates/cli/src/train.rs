@@ -1,0 +1,196 @@
+//! `rushlight train`.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Args;
+use rushlight_autograd::Precision;
+use rushlight_data::{Choices, Encoding, Labelled, Source, Task};
+use rushlight_engine::Purpose;
+use rushlight_nn::Schedule;
+use rushlight_train::{Job, RunFolder, Scores, Settings, Validation, fit};
+use serde::Serialize;
+
+use crate::flags::{BackendFlags, StepFlags, Widths, one_of, share};
+use crate::{progress, terminal};
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Arguments {
+    /// digits, penguins, diabetes, mnist, fashion-mnist, a CSV or .npz file, or a folder of IDX files
+    data: PathBuf,
+    /// The run folder [default: a new one under runs/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replace a run that the folder holds
+    #[arg(long)]
+    force: bool,
+    /// The kind of model: Linear and activation layers
+    #[arg(long, default_value = "plain", value_parser = ["plain"])]
+    recipe: String,
+    /// The widths of the hidden layers; "" for none
+    #[arg(long, value_name = "WIDTHS", default_value = "256,128")]
+    hidden: Widths,
+    /// [default: fitted to the number of rows]
+    #[arg(long, value_name = "N")]
+    epochs: Option<NonZeroUsize>,
+    /// The rows of each step [default: fitted to the number of rows]
+    #[arg(long, value_name = "N")]
+    batch: Option<NonZeroUsize>,
+    /// How the learning rate changes
+    #[arg(long, default_value = "cosine", value_parser = one_of([("constant", Schedule::Constant), ("cosine", Schedule::Cosine)]))]
+    schedule: Schedule,
+    /// Take the rows in their own order
+    #[arg(long)]
+    no_shuffle: bool,
+    /// The rows that choose the best epoch; 0 trains on all and keeps the last
+    #[arg(long, value_name = "SHARE|FILE", default_value = "0.1", value_parser = held_out)]
+    validation: HeldOut,
+    /// Start from these safetensors weights
+    #[arg(long, value_name = "FILE")]
+    init: Option<PathBuf>,
+    #[command(flatten)]
+    columns: ColumnFlags,
+    #[command(flatten)]
+    step: StepFlags,
+    #[command(flatten)]
+    backend: BackendFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Columns")]
+struct ColumnFlags {
+    /// The column to predict, by name or position from 1 [default: the last]
+    #[arg(long, value_name = "COL")]
+    target: Option<String>,
+    /// [default: guessed from the target, and stated]
+    #[arg(long, value_parser = one_of([("classification", Task::Classification), ("regression", Task::Regression)]))]
+    task: Option<Task>,
+    /// Leave a column out; may be repeated
+    #[arg(long, value_name = "COL")]
+    drop: Vec<String>,
+    /// Read a column as categories; may be repeated
+    #[arg(long, value_name = "COL")]
+    categorical: Vec<String>,
+    /// Feed numbers as they are
+    #[arg(long)]
+    no_scale: bool,
+}
+
+#[derive(Clone)]
+enum HeldOut {
+    Share(f64),
+    File(PathBuf),
+}
+
+fn held_out(text: &str) -> Result<HeldOut, &'static str> {
+    match text.parse::<f64>() {
+        Ok(_) => share(text).map(HeldOut::Share),
+        Err(_) => Ok(HeldOut::File(text.into())),
+    }
+}
+
+#[derive(Serialize)]
+struct Summary {
+    run: String,
+    device: String,
+    precision: String,
+    executor: String,
+    epochs: usize,
+    kept_epoch: usize,
+    steps: u64,
+    seconds: f64,
+    rows_per_second: f64,
+    validation: Option<Scores>,
+    test: Option<Scores>,
+}
+
+pub fn run(arguments: Arguments, json: bool) -> Result<()> {
+    let start = Instant::now();
+    let backend = arguments.backend.open(Purpose::Training)?;
+    let source = progress::locate(&arguments.data)?;
+    let folder = match &arguments.out {
+        Some(path) => RunFolder::at(path, arguments.force)?,
+        None => RunFolder::numbered(Path::new("runs"), &run_name(&arguments.data))?,
+    };
+    let (job, test) = terminal::noting(|notes| prepare(arguments, &source, notes))?;
+
+    let mut progress = progress::Training::new(&backend);
+    let fitted = fit(&backend, job, &mut |event| progress.show(event))?;
+    drop(progress);
+    folder.save(&fitted)?;
+    let test =
+        test.map(|test| fitted.model.evaluate(&backend.with_precision(Precision::F32), test));
+
+    let summary = Summary {
+        run: folder.path().display().to_string(),
+        device: backend.device_name(),
+        precision: backend.precision().to_string(),
+        executor: backend.executor().to_string(),
+        epochs: fitted.epochs.len(),
+        kept_epoch: fitted.kept.number,
+        steps: fitted.epochs.last().map_or(0, |epoch| epoch.steps),
+        seconds: start.elapsed().as_secs_f64(),
+        rows_per_second: fitted.rows_per_second,
+        validation: fitted.kept.validation,
+        test: test.transpose()?,
+    };
+    Ok(if json { terminal::json(&summary) } else { summary.print() }?)
+}
+
+/// Reads all the data, the test part too, so that no fault in it waits for the end of training.
+fn prepare(
+    arguments: Arguments,
+    source: &Source,
+    notes: &mut Vec<String>,
+) -> Result<(Job, Option<Labelled>)> {
+    let ColumnFlags { target, task, drop, categorical, no_scale } = arguments.columns;
+    let target = target.or(source.usual_target().map(str::to_owned));
+    let samples = source.train()?;
+    let encoding = Encoding::fit(
+        &samples,
+        &Choices { target, task, drop, categorical, unscaled: no_scale },
+        notes,
+    )?;
+    let data = encoding.labelled(samples, notes)?;
+    let test = source
+        .test()?
+        .filter(|test| test.has_labels())
+        .map(|test| encoding.labelled(test, notes))
+        .transpose()?;
+    let validation = match &arguments.validation {
+        HeldOut::Share(share) => Validation::Share(*share),
+        HeldOut::File(path) => {
+            Validation::Rows(encoding.labelled(progress::locate(path)?.test_or_all()?, notes)?)
+        }
+    };
+    let settings = Settings {
+        hidden: arguments.hidden.0,
+        schedule: arguments.schedule,
+        epochs: arguments.epochs.map(NonZeroUsize::get),
+        batch: arguments.batch.map(NonZeroUsize::get),
+        shuffle: !arguments.no_shuffle,
+        ..arguments.step.settings()
+    };
+    Ok((Job { encoding, data, validation, init: arguments.init, settings }, test))
+}
+
+fn run_name(data: &Path) -> String {
+    data.file_prefix().map_or("run".into(), |name| name.to_string_lossy().into_owned())
+}
+
+impl Summary {
+    fn print(&self) -> std::io::Result<()> {
+        for (part, scores) in [("validation", &self.validation), ("test", &self.test)] {
+            if let Some(scores) = scores {
+                terminal::result(&format!("{part}: {}", terminal::scores(scores)))?;
+            }
+        }
+        let Self { run, epochs, kept_epoch, seconds, .. } = self;
+        terminal::result(&format!(
+            "saved epoch {kept_epoch} of {epochs} in {run}, after {seconds:.2} s"
+        ))
+    }
+}

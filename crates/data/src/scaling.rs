@@ -1,0 +1,59 @@
+//! Brings numbers to mean 0 and deviation 1.
+
+use serde::{Deserialize, Serialize};
+
+/// `(x - centre) / scale`, in f64, so that a large offset costs no precision.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scaling {
+    /// What becomes 0.
+    pub centre: f64,
+    /// What becomes a distance of 1.
+    pub scale: f64,
+}
+
+impl Scaling {
+    /// Leaves numbers as they are.
+    pub const NONE: Self = Self { centre: 0.0, scale: 1.0 };
+
+    /// The mean and deviation of those `values` that are not NaN. A constant is only centred.
+    pub(crate) fn fit(values: impl Iterator<Item = f64> + Clone) -> Self {
+        Self::fit_counted(values.filter(|value| !value.is_nan()).map(|value| (value, 1.0)))
+    }
+
+    pub(crate) fn fit_bytes(bytes: &[u8]) -> Self {
+        // Neighbouring pixels are often equal, and one tally would make each wait for the last.
+        let mut tallies = [[0_u64; 256]; 4];
+        for bytes in bytes.chunks(tallies.len()) {
+            tallies.iter_mut().zip(bytes).for_each(|(tally, &byte)| tally[usize::from(byte)] += 1);
+        }
+        let count = |byte: usize| tallies.iter().map(|tally| tally[byte]).sum::<u64>() as f64;
+        Self::fit_counted(
+            (0..256).map(|byte| (byte as f64, count(byte))).filter(|pair| pair.1 > 0.0),
+        )
+    }
+
+    fn fit_counted(values: impl Iterator<Item = (f64, f64)> + Clone) -> Self {
+        let Some((first, _)) = values.clone().next() else { return Self::NONE };
+        let total: f64 = values.clone().map(|(_, count)| count).sum();
+        // Measured from a value, so that a constant has no deviation made of rounding errors.
+        let centre =
+            first + values.clone().map(|(x, count)| (x - first) * count).sum::<f64>() / total;
+        let variance = values.map(|(x, count)| (x - centre).powi(2) * count).sum::<f64>() / total;
+        Self { centre, scale: if variance > 0.0 { variance.sqrt() } else { 1.0 } }
+    }
+
+    /// The scaled value. A missing one, NaN, becomes 0.
+    pub fn apply(self, x: f64) -> f32 {
+        if x.is_nan() { 0.0 } else { ((x - self.centre) / self.scale) as f32 }
+    }
+
+    /// The value that scales to `scaled`.
+    pub fn undo(self, scaled: f32) -> f64 {
+        f64::from(scaled) * self.scale + self.centre
+    }
+
+    /// Whether the values were small enough for their squares to fit in f64.
+    pub(crate) fn is_finite(self) -> bool {
+        self.centre.is_finite() && self.scale.is_finite()
+    }
+}

@@ -1,0 +1,88 @@
+//! How many threads a plan deserves, and which blocks each one takes.
+//!
+//! Shares are fixed, so a thread finds its weights' moments in its own cache at every step. No
+//! sum crosses a share, so results do not depend on the number of threads.
+
+use std::ops::Range;
+
+use rushlight_autograd::Precision;
+
+use super::memory::{Block, LINE};
+use super::program::Program;
+use crate::plan::{Head, Kernel, Phase, Plan, Work};
+
+/// Below this much work for each thread in a step, traffic between cores costs more than it gains.
+const LEAST_WORK_PER_THREAD: usize = 2_000_000;
+/// A pointwise instruction or a term of a sum, in a product's multiply-adds.
+const POINTWISE_COST: usize = 2;
+
+/// What a phase needs beyond the plan.
+pub struct PreparedPhase {
+    /// One for each kernel.
+    pub programs: Vec<Program>,
+    /// One for each thread.
+    pub shares: Vec<Share>,
+}
+
+pub enum Share {
+    /// Stretches of rows, each with the number of the group whose partial sums it adds to.
+    Rows(Vec<(usize, Range<usize>)>),
+    /// Blocks, each with the index of its kernel.
+    Blocks(Vec<(usize, Block)>),
+}
+
+impl PreparedPhase {
+    pub fn new(plan: &Plan, phase: &Phase, threads: usize, precision: Precision) -> Self {
+        let programs = phase.kernels.iter().map(|kernel| Program::new(plan, kernel, precision));
+        let shares = match phase.is_row_work() {
+            true => share_rows(plan, phase, threads),
+            false => share_blocks(plan, phase, threads),
+        };
+        Self { programs: programs.collect(), shares }
+    }
+}
+
+pub fn worthwhile_threads(plan: &Plan) -> usize {
+    let work = |kernel: &Kernel| {
+        let rows = kernel.rows / if kernel.work == Work::Partial { plan.groups } else { 1 };
+        rows * kernel.cols.next_multiple_of(LINE) * cost_per_element(plan, kernel)
+    };
+    let total: usize = plan.phases.iter().flat_map(|phase| &phase.kernels).map(work).sum();
+    (total / LEAST_WORK_PER_THREAD).max(1)
+}
+
+fn cost_per_element(plan: &Plan, kernel: &Kernel) -> usize {
+    let per_term = if matches!(kernel.head, Some(Head::Matmul(..))) { 1 } else { POINTWISE_COST };
+    plan.depth(kernel) * per_term + (kernel.program.len() + kernel.stores.len()) * POINTWISE_COST
+}
+
+fn share_rows(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
+    let groups = if phase.has_partial_sums() { plan.groups } else { threads };
+    let share = |thread| {
+        let rows = |group| (group, part(plan.batch, group, groups));
+        Share::Rows(part(groups, thread, threads).map(rows).collect())
+    };
+    (0..threads).map(share).collect()
+}
+
+fn share_blocks(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
+    let mut blocks = Vec::new();
+    let mut total = 0;
+    for (index, kernel) in phase.kernels.iter().enumerate() {
+        for block in Block::cover(0..kernel.rows, kernel.cols) {
+            let cost = block.floats() * cost_per_element(plan, kernel);
+            blocks.push((total + cost / 2, index, block));
+            total += cost;
+        }
+    }
+    let mut shares = vec![Vec::new(); threads];
+    for (midpoint, kernel, block) in blocks {
+        shares[midpoint * threads / total].push((kernel, block));
+    }
+    shares.into_iter().map(Share::Blocks).collect()
+}
+
+/// Part number `index` when `0..count` is cut into nearly equal `parts`.
+fn part(count: usize, index: usize, parts: usize) -> Range<usize> {
+    count * index / parts..count * (index + 1) / parts
+}

@@ -1,0 +1,233 @@
+//! One thread's way through a step.
+
+use std::ops::Range;
+
+use pulp::Arch;
+
+use super::heads::Data;
+use super::math::with_primitive;
+use super::memory::{Arena, Block, CHUNK_ROWS, LINE, Matrix, PANEL, Placement, STAGGER, pieces};
+use super::program::Program;
+use super::shares::{PreparedPhase, Share};
+use super::strip::{STRIP, Source};
+use crate::plan::{BufferId, Kernel, Phase, Plan, Uniform, Work};
+
+/// The data and the outputs of a run.
+#[derive(Default)]
+pub struct Job<'a> {
+    pub inputs: Vec<Data<'a>>,
+    pub order: &'a [u32],
+    pub outputs: Vec<*mut f32>,
+    pub seed: u64,
+    pub first_step: u64,
+}
+
+// SAFETY: each element of an output is written by the one thread whose share it is in.
+unsafe impl Sync for Job<'_> {}
+
+/// A thread's own memory.
+pub struct Scratch {
+    locals: Arena,
+    head: Arena,
+    temporaries: Arena,
+    /// Each uniform, repeated to fill a row of a panel.
+    uniforms: Arena,
+    /// One for each register of the program that is running.
+    pub sources: Vec<Source>,
+}
+
+impl Scratch {
+    pub fn new(plan: &Plan, placement: &Placement, programs: &[&Program]) -> Self {
+        let most =
+            |count: fn(&Program) -> usize| programs.iter().copied().map(count).max().unwrap_or(0);
+        Self {
+            locals: Arena::zeroed(placement.local),
+            head: Arena::zeroed(PANEL * PANEL),
+            temporaries: Arena::zeroed(most(|program| program.temporaries) * (STRIP + STAGGER)),
+            uniforms: Arena::zeroed(plan.uniforms.len() * PANEL),
+            sources: vec![Source::NONE; most(|program| program.passes.len())],
+        }
+    }
+
+    #[inline(always)]
+    pub fn temporary(&self, index: usize) -> *mut f32 {
+        self.temporaries.at(index * (STRIP + STAGGER))
+    }
+
+    #[inline(always)]
+    pub fn uniform(&self, index: usize) -> *mut f32 {
+        self.uniforms.at(index * PANEL)
+    }
+}
+
+pub struct Worker<'a> {
+    pub arch: Arch,
+    pub plan: &'a Plan,
+    pub scratch: &'a mut Scratch,
+    pub job: &'a Job<'a>,
+    pub step_in_run: usize,
+    /// The rows of the data that this step takes.
+    pub batch_rows: &'a [u32],
+    placement: &'a Placement,
+    shared: &'a Arena,
+    thread: usize,
+    /// The first row that local buffers hold.
+    chunk_start: usize,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        placement: &'a Placement,
+        shared: &'a Arena,
+        scratch: &'a mut Scratch,
+        job: &'a Job,
+        thread: usize,
+    ) -> Self {
+        let arch = Arch::new();
+        Self {
+            arch,
+            plan,
+            scratch,
+            job,
+            step_in_run: 0,
+            batch_rows: &[],
+            placement,
+            shared,
+            thread,
+            chunk_start: 0,
+        }
+    }
+
+    /// The number of steps taken before this one.
+    pub fn step(&self) -> u64 {
+        self.job.first_step + self.step_in_run as u64
+    }
+
+    #[inline(always)]
+    pub fn matrix(&self, buffer: BufferId) -> Matrix {
+        self.placement.matrix(buffer, self.shared, &self.scratch.locals, self.chunk_start)
+    }
+
+    pub fn begin_step(&mut self, step_in_run: usize) {
+        let remaining = &self.job.order[step_in_run * self.plan.batch..];
+        self.batch_rows = &remaining[..remaining.len().min(self.plan.batch)];
+        self.step_in_run = step_in_run;
+        self.arch.dispatch(
+            #[inline(always)]
+            || {
+                for (index, uniform) in self.plan.uniforms.iter().enumerate() {
+                    let row = self.scratch.uniform(index).cast::<[f32; PANEL]>();
+                    // SAFETY: the scratch has a row for each uniform.
+                    unsafe { row.write([self.evaluate(uniform); PANEL]) };
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn evaluate(&self, uniform: &Uniform) -> f32 {
+        match uniform {
+            Uniform::Literal(bits) => f32::from_bits(*bits),
+            Uniform::Step => self.step() as f32,
+            Uniform::LiveRows => self.batch_rows.len() as f32,
+            // SAFETY: the buffer has one element, which no kernel writes.
+            Uniform::Load(buffer) => unsafe { *self.matrix(*buffer).data },
+            Uniform::Apply(primitive, operands) => {
+                // SAFETY: the scratch has a row for each uniform.
+                let earlier = |&index: &usize| unsafe { *self.scratch.uniform(index) };
+                let operand = |index| operands.get(index).map_or(0.0, earlier);
+                #[inline(always)]
+                fn call(function: impl Fn(f32, f32, f32) -> f32, [a, b, c]: [f32; 3]) -> f32 {
+                    function(a, b, c)
+                }
+                macro_rules! once {
+                    ($function:expr) => {
+                        call(
+                            #[inline(always)]
+                            $function,
+                            [operand(0), operand(1), operand(2)],
+                        )
+                    };
+                }
+                with_primitive!(*primitive, once)
+            }
+        }
+    }
+
+    /// Does this thread's share of a phase. The caller puts a barrier between phases.
+    pub fn run_phase(&mut self, phase: &Phase, prepared: &PreparedPhase) {
+        match &prepared.shares[self.thread] {
+            Share::Blocks(blocks) => {
+                for (index, block) in blocks {
+                    self.run_block(&phase.kernels[*index], &prepared.programs[*index], block);
+                }
+            }
+            Share::Rows(groups) => {
+                for (group, rows) in groups {
+                    for chunk in pieces(rows.clone(), CHUNK_ROWS) {
+                        self.run_chunk(
+                            phase,
+                            &prepared.programs,
+                            *group,
+                            chunk.start > rows.start,
+                            chunk,
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    fn run_chunk(
+        &mut self,
+        phase: &Phase,
+        programs: &[Program],
+        group: usize,
+        continues: bool,
+        chunk: Range<usize>,
+    ) {
+        self.chunk_start = chunk.start;
+        for (kernel, program) in phase.kernels.iter().zip(programs) {
+            if kernel.work == Work::Rows {
+                Block::cover(chunk.clone(), kernel.cols)
+                    .for_each(|block| self.run_block(kernel, program, &block));
+                continue;
+            }
+            let sums = self.matrix(program.head_buffer.expect("a partial sum is only stored"));
+            let rows = kernel.rows / self.plan.groups;
+            for block in Block::cover(0..rows, kernel.cols) {
+                let out = sums.at(group * rows + block.rows.start, block.cols.start);
+                // SAFETY: the group, and so its stretch of the sums, is in this thread's share.
+                unsafe { self.partial_sum(kernel, chunk.clone(), &block, (out, continues)) };
+            }
+        }
+    }
+
+    fn run_block(&mut self, kernel: &Kernel, program: &Program, block: &Block) {
+        let head = match program.head_buffer {
+            Some(buffer) => self.matrix(buffer).at(block.rows.start, block.cols.start),
+            None => self.scratch.head.at(0),
+        };
+        // SAFETY: the block is in this thread's share, and both places have room for one.
+        unsafe { self.head(kernel, block, head) };
+        let strip_rows = STRIP / block.pitch() / LINE * LINE;
+        self.arch.dispatch(
+            #[inline(always)]
+            || {
+                for rows in pieces(block.rows.clone(), strip_rows) {
+                    let head = head.wrapping_add((rows.start - block.rows.start) * block.pitch());
+                    // SAFETY: the strip is part of the block, whose head has just run.
+                    unsafe {
+                        self.run_strip(
+                            kernel,
+                            program,
+                            &Block { rows, cols: block.cols.clone() },
+                            head,
+                        )
+                    };
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,197 @@
+// The heads other than products.
+//
+// A head is handed an epilogue in two halves. `epilogue(spot)` issues the loads that the program
+// needs and returns a function, which takes the head's patch, computes and stores. The head does its
+// own work between the two, while those loads are in flight.
+
+// THREADS threads that share the rows `first_row` to `first_row + SPAN` of a ROWS by COLS result.
+template <u32 ROWS_, u32 COLS_, u32 SPAN_, u32 THREADS_>
+struct Team {
+  static constexpr u32 ROWS = ROWS_, COLS = COLS_, SPAN = SPAN_, THREADS = THREADS_;
+  u32 thread, first_row;
+
+  static INLINE bool has_row(u32 row) { return ROWS % SPAN == 0 || row < ROWS; }
+};
+
+// Deals out a team's patches, in rounds.
+template <class Team, u32 H, u32 W>
+struct Walk {
+  static constexpr u32 ACROSS = ceil_div(Team::COLS, W), PATCHES = ACROSS * ceil_div(Team::SPAN, H);
+  static constexpr u32 ROUNDS = ceil_div(PATCHES, Team::THREADS);
+
+  template <class Visit>
+  static INLINE void round(Team team, u32 round, Visit visit) {
+    const u32 patch = round * Team::THREADS + team.thread;
+    const Spot<H, W> spot{team.first_row + patch / ACROSS * H, patch % ACROSS * W};
+    if (patch < PATCHES && team.has_row(spot.row)) visit(spot);
+  }
+};
+
+template <u32 H, u32 W, class Team, class Epilogue>
+INLINE void map(Team team, Epilogue epilogue) {
+  using Patches = Walk<Team, H, W>;
+#pragma unroll 1
+  for (u32 round = 0; round < Patches::ROUNDS; round++) {
+    Patches::round(team, round, [&](auto spot) { epilogue(spot)(Floats<H * W>{}); });
+  }
+}
+
+// A head that is a function of the element's row-major position.
+template <class Team, class Element, class Epilogue>
+INLINE void map_positions(Team team, Element element, Epilogue epilogue) {
+  map<1, 1>(team, [&](auto spot) {
+    return [=](auto) { epilogue(spot)(Floats<1>{element(spot.row * Team::COLS + spot.col)}); };
+  });
+}
+
+// A team's rows of an input. The first are loaded at once, and can be before the previous kernel ends.
+template <class Team, u32 H, u32 W>
+struct Feed {
+  using Patches = Walk<Team, H, W>;
+  static constexpr u32 EARLY = least(Patches::ROUNDS, 16 / (H * W));
+
+  Team team;
+  const Step& step;
+  u32 tensor;
+  Floats<H * W> early[EARLY];
+
+  INLINE Feed(Team team, const Step& step, u32 tensor) : team(team), step(step), tensor(tensor) {
+#pragma unroll
+    for (u32 round = 0; round < EARLY; round++) {
+      Patches::round(team, round, [&](auto spot) { early[round] = gather(spot); });
+    }
+  }
+
+  template <class Epilogue>
+  INLINE void finish(Epilogue epilogue) const {
+#pragma unroll
+    for (u32 round = 0; round < EARLY; round++) {
+      Patches::round(team, round, [&](auto spot) { epilogue(spot)(early[round]); });
+    }
+#pragma unroll 1
+    for (u32 round = EARLY; round < Patches::ROUNDS; round++) {
+      Patches::round(team, round, [&](auto spot) { epilogue(spot)(gather(spot)); });
+    }
+  }
+
+  INLINE Floats<H * W> gather(Spot<H, W> spot) const {
+    const auto input = step.cursor->tensors[tensor];
+    u64 starts[H];
+#pragma unroll
+    for (u32 h = 0; h < H; h++) starts[h] = step.data_row(spot.row + h) * Team::COLS;
+    Floats<H * W> patch;
+    const auto fill = [&](const auto* data) {
+#pragma unroll
+      for (u32 e = 0; e < H * W; e++) patch[e] = __ldg(data + starts[e / W] + min(spot.col_of(e), Team::COLS - 1));
+    };
+    if (input.element == F32) fill(static_cast<const float*>(input.data));
+    else if (input.element == U8) fill(static_cast<const unsigned char*>(input.data));
+    else fill(static_cast<const u32*>(input.data));
+    return patch;
+  }
+};
+
+struct Sum {
+  static INLINE float identity() { return 0.f; }
+  template <class T>
+  static INLINE T combine(T a, T b) { return a + b; }
+};
+
+struct Max {
+  static INLINE float identity() { return __uint_as_float(0xff800000); }
+  template <class T>
+  static INLINE T combine(T a, T b) { return max(a, b); }
+};
+
+// Combines the lanes whose numbers differ only in the bits from LOW up to HIGH.
+template <class How, u32 LOW, u32 HIGH>
+INLINE float across_lanes(float x) {
+#pragma unroll
+  for (u32 bit = LOW; bit < HIGH; bit *= 2) x = How::combine(x, __shfl_xor_sync(~0u, x, bit));
+  return x;
+}
+
+// LANES neighbouring threads take each row.
+template <class How, u32 LANES, class Team, class Source, class Epilogue>
+INLINE void row_reduce(Team team, Source source, Epilogue epilogue) {
+  constexpr u32 ROWS_AT_ONCE = Team::THREADS / LANES;
+  const u32 lane = team.thread % LANES;
+#pragma unroll 1
+  for (u32 start = 0; start < Team::SPAN; start += ROWS_AT_ONCE) {
+    const u32 index = start + team.thread / LANES;
+    const bool inside = index < Team::SPAN && team.has_row(team.first_row + index);
+    if (!__any_sync(~0u, inside)) return;
+    const u32 row = team.first_row + (inside ? index : 0);
+    const auto finish = epilogue(Spot<1, 1>{row, 0});
+    float total = How::identity();
+#pragma unroll 4
+    for (u32 col = 0; col < Source::COLS; col += LANES) {
+      if (col + lane < Source::COLS) total = How::combine(total, source(row, col + lane));
+    }
+    total = across_lanes<How, 1, LANES>(total);
+    if (inside && lane == 0) finish(Floats<1>{total});
+  }
+}
+
+// A block takes WIDTH columns of one row of the result, and its threads share out the terms.
+template <u32 ROWS, u32 WIDTH, u32 THREADS, class Source, class Epilogue>
+INLINE void column_sum(u32 block, Source source, Epilogue epilogue) {
+  constexpr u32 ACROSS = ceil_div(Source::COLS, WIDTH), SLICES = THREADS / WIDTH;
+  __shared__ float of_warp[THREADS / 32][WIDTH];
+  const u32 row = block / ACROSS, col = block % ACROSS * WIDTH + threadIdx.x % WIDTH;
+  const bool inside = col < Source::COLS;
+  const auto finish = epilogue(Spot<1, 1>{row, inside ? col : 0});
+  float total = 0.f;
+#pragma unroll 16
+  for (u32 start = 0; start < Source::ROWS; start += SLICES * ROWS) {
+    const u32 term = start + threadIdx.x / WIDTH * ROWS + row;
+    if (inside && term < Source::ROWS) total += source(term, col);
+  }
+  total = across_lanes<Sum, WIDTH, 32>(total);
+  if (threadIdx.x % 32 < WIDTH) of_warp[threadIdx.x / 32][threadIdx.x % 32] = total;
+  __syncthreads();
+  if (threadIdx.x >= WIDTH || !inside) return;
+#pragma unroll
+  for (u32 warp = 1; warp < THREADS / 32; warp++) total += of_warp[warp][threadIdx.x];
+  finish(Floats<1>{total});
+}
+
+// A block's running sum of each column, over the chunks that it takes.
+template <u32 COLS, u32 THREADS>
+struct PartialColumnSum {
+  Floats<ceil_div(COLS, THREADS)> totals{};
+
+  template <class Visit>
+  INLINE void each_column(Visit visit) {
+#pragma unroll
+    for (u32 round = 0; round < ceil_div(COLS, THREADS); round++) {
+      // From the last thread down, since the first warps have the most tiles of products.
+      const u32 col = round * THREADS + THREADS - 1 - threadIdx.x;
+      if (col < COLS) visit(col, totals[round]);
+    }
+  }
+
+  template <u32 CHUNK, class Source>
+  INLINE void add(u32 first_row, Source source) {
+    each_column([&](u32 col, float& total) {
+      float of_chunk = 0.f;
+#pragma unroll 16
+      for (u32 row = 0; row < CHUNK; row++) of_chunk += source(first_row + row, col);
+      total += of_chunk;
+    });
+  }
+
+  template <class Stack>
+  INLINE void store(Stack stack) {
+    each_column([&](u32 col, float total) { *stack.at(blockIdx.x, col) = total; });
+  }
+};
+
+// One thread's reduction of TERMS terms, in f64 since so long a chain would drift in f32.
+template <class How, u32 TERMS, class Term>
+INLINE float fold(Term term) {
+  if constexpr (TERMS == 1) return term(0);
+  double total = How::identity();
+  for (u32 index = 0; index < TERMS; index++) total = How::combine(total, double(term(index)));
+  return total;
+}

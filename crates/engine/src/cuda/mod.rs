@@ -1,0 +1,123 @@
+//! The fused CUDA executor.
+//!
+//! Each phase of a plan becomes one generated function, compiled with NVRTC, or one cuBLASLt
+//! call. Many steps are captured into a graph, and all that changes between them is in a cursor
+//! on the device.
+
+mod compiler;
+mod epilogue;
+mod launch;
+mod library;
+mod memory;
+mod rows;
+mod runner;
+mod source;
+mod tiles;
+
+use candle_core::CudaDevice;
+use candle_core::cuda::cudarc::driver::{self, CudaContext, result, sys};
+use rushlight_autograd::{Precision, Tensor, Variable};
+
+use crate::graph::StepGraph;
+use crate::plan::{Layout, Plan, Side, Target};
+use crate::{Error, Result};
+pub use runner::CudaRunner;
+
+/// The first with tensor cores for bf16 and tf32.
+const LEAST_CAPABILITY: (i32, i32) = (8, 0);
+/// Each block of row work streams all the weights, which stops paying at about this many.
+const MOST_FUSED_WEIGHTS: usize = 1 << 18;
+/// Fewer weights than this stay in the L1 cache, however many rows meet them.
+const CACHED_WEIGHTS: usize = 1 << 14;
+/// From this many multiply-adds, the library's speed outweighs its launch and its f32 result.
+const LIBRARY_WORK: usize = 1 << 27;
+/// One warp sums all the terms of a tile, which is too slow beyond this many.
+const LONGEST_FUSED_SUM: usize = 2048;
+/// The registers of each thread that partial sums may take.
+const PARTIAL_SUM_REGISTERS: usize = 80;
+
+/// The planner's view of this executor, at a precision.
+pub struct Gpu(pub Precision);
+
+impl Target for Gpu {
+    fn partial_groups(&self, batch: usize, sums: &[(usize, usize)]) -> Option<usize> {
+        let registers = |&(rows, cols): &(usize, usize)| {
+            let tiles = rows.div_ceil(16) * cols.div_ceil(16);
+            tiles.div_ceil(rows::MOST_THREADS / 32) * if rows == 1 { 4 } else { 8 }
+        };
+        let fits = sums.iter().map(registers).sum::<usize>() <= PARTIAL_SUM_REGISTERS
+            && sums.iter().all(|(rows, cols)| rows * cols <= CACHED_WEIGHTS);
+        (batch > LONGEST_FUSED_SUM && fits)
+            .then(|| rows::BLOCKS_WANTED.min(batch / memory::LARGEST_CHUNK))
+    }
+
+    fn prefers_library(&self, weights: usize, uses: usize, depth: usize) -> bool {
+        weights > MOST_FUSED_WEIGHTS
+            || (weights > CACHED_WEIGHTS && weights * uses >= LIBRARY_WORK)
+            || depth > LONGEST_FUSED_SUM
+    }
+
+    fn operand_layout(&self, side: Side, transposed: bool, library: bool) -> Layout {
+        // Our products want the summed axis along the lines. The library takes either way.
+        let transposed = !library && transposed == (side == Side::Left);
+        Layout { rounded: self.0 != Precision::F32, transposed, tiled: !library }
+    }
+
+    fn has_scratchpad(&self) -> bool {
+        true
+    }
+}
+
+/// Compiles a step's kernels for a compute capability with no device at hand, and returns their
+/// source.
+pub fn compile_without_device(
+    outputs: &[Tensor],
+    updates: &[(Variable, Tensor)],
+    precision: Precision,
+    capability: (i32, i32),
+) -> Result<String> {
+    let shared_limit = if capability == (9, 0) { 227 << 10 } else { 99 << 10 };
+    let plan = Plan::new(&StepGraph::new(outputs, updates)?, &Gpu(precision));
+    let source = source::Source::new(&plan, precision, shared_limit).text;
+    compiler::compile(&source, capability).map(|_| source)
+}
+
+/// A line about each device, or why there is none.
+pub fn describe_devices() -> Result<Vec<String>, String> {
+    use sys::CUdevice_attribute::*;
+    let describe = |ordinal| {
+        let device = result::device::get(ordinal)?;
+        // SAFETY: the driver has just named this device.
+        let attribute = |attribute| unsafe { result::device::get_attribute(device, attribute) };
+        let (major, minor) = (
+            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        );
+        Ok(format!("{}, compute capability {major}.{minor}", result::device::get_name(device)?))
+    };
+    let found = CudaContext::device_count().and_then(|count| (0..count).map(describe).collect());
+    match found
+        .map_err(|error: driver::DriverError| format!("the CUDA driver reports {:?}", error.0))?
+    {
+        none if Vec::is_empty(&none) => Err("no CUDA device was found".to_owned()),
+        devices => Ok(devices),
+    }
+}
+
+/// Sets up a device that holds no tensor yet.
+pub fn prepare(device: &CudaDevice) {
+    // SAFETY: all work goes to the device's one stream; the others only ever capture graphs.
+    unsafe { device.disable_event_tracking() };
+}
+
+pub fn can_fuse(device: &CudaDevice) -> Result<bool> {
+    Ok(device.cuda_stream().context().compute_capability().map_err(failed)? >= LEAST_CAPABILITY)
+}
+
+pub fn free_memory(device: &CudaDevice) -> Result<usize> {
+    Ok(device.cuda_stream().context().mem_get_info().map_err(failed)?.0)
+}
+
+fn failed(error: impl std::fmt::Display) -> Error {
+    Error::Device(format!("CUDA failed: {error}"))
+}

@@ -1,0 +1,258 @@
+//! Prints a phase of row work as one function: a block takes a chunk of rows through every
+//! kernel, with what passes between them in shared memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rushlight_autograd::Precision;
+
+use super::epilogue::call_with_epilogue;
+use super::memory::{Arena, Form, LARGEST_CHUNK};
+use super::source::{Code, emit, lanes_per_row, patch};
+use crate::plan::{BufferId, Head, Kernel, Phase, Plan, Work};
+
+/// Leaves each thread 128 registers.
+pub const MOST_THREADS: usize = 512;
+/// About the multiprocessors of a large device. Chunks stay small until there are more than this.
+pub const BLOCKS_WANTED: usize = 128;
+/// The narrow side of a tensor core's tile.
+const SMALLEST_TILED_CHUNK: usize = 8;
+/// A partial product sums whole 64-byte slices of rows.
+const SMALLEST_PARTIAL_CHUNK: usize = 32;
+/// Where there are no products, the elements that keep a block busy.
+const ELEMENTS_PER_BLOCK: usize = 2048;
+
+pub struct RowPhase<'a> {
+    plan: &'a Plan,
+    phase: &'a Phase,
+    chunk: usize,
+    pub threads: usize,
+    /// The form and offset of each buffer in shared memory. Local buffers come first, and then
+    /// rows such as biases, which are copied in once.
+    on_chip: BTreeMap<BufferId, (Form, usize)>,
+    local_bytes: usize,
+    shared_bytes: usize,
+}
+
+impl<'a> RowPhase<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        phase: &'a Phase,
+        precision: Precision,
+        shared_limit: usize,
+    ) -> Self {
+        let buffers = phase.buffers();
+        let locals: Vec<_> = buffers.iter().copied().filter(|&id| plan.buffers[id].local).collect();
+        let form = |id: BufferId, rows| Form::on_chip(plan.buffers[id], precision, rows);
+        let widest = phase.kernels.iter().map(|kernel| kernel.cols).max().unwrap_or(1);
+
+        let (smallest, wanted) = if phase.has_partial_sums() {
+            (SMALLEST_PARTIAL_CHUNK, LARGEST_CHUNK)
+        } else if buffers.iter().any(|&id| plan.buffers[id].layout.tiled) {
+            (SMALLEST_TILED_CHUNK, plan.batch.div_ceil(BLOCKS_WANTED))
+        } else {
+            (1, ELEMENTS_PER_BLOCK.div_ceil(widest).min(plan.batch))
+        };
+        let mut chunk = wanted.next_power_of_two().clamp(smallest, LARGEST_CHUNK);
+        while chunk > smallest
+            && locals.iter().map(|&id| form(id, chunk).bytes()).sum::<usize>() > shared_limit
+        {
+            chunk /= 2;
+        }
+        let threads = match phase.has_partial_sums() {
+            true => MOST_THREADS,
+            false => (widest * chunk).div_ceil(4).next_power_of_two().clamp(128, MOST_THREADS),
+        };
+
+        // What does not fit stays in device memory, where a block's barriers serve just as well.
+        let mut this = Self {
+            plan,
+            phase,
+            chunk,
+            threads,
+            on_chip: BTreeMap::new(),
+            local_bytes: 0,
+            shared_bytes: 0,
+        };
+        locals.iter().for_each(|&id| this.place(id, form(id, chunk), shared_limit));
+        this.local_bytes = this.shared_bytes;
+        let written = phase.writes();
+        for &id in buffers.difference(&written) {
+            if plan.buffers[id].rows == 1
+                && plan.batch > 1
+                && plan.buffers[id].layout == Default::default()
+            {
+                this.place(id, form(id, 1), shared_limit);
+            }
+        }
+        this
+    }
+
+    fn place(&mut self, id: BufferId, form: Form, limit: usize) {
+        if self.shared_bytes + form.bytes() <= limit {
+            self.on_chip.insert(id, (form, self.shared_bytes));
+            self.shared_bytes += form.bytes();
+        }
+    }
+
+    /// Whether the buffer needs no device memory.
+    pub fn keeps_on_chip(&self, id: BufferId) -> bool {
+        self.plan.buffers[id].local && self.on_chip.contains_key(&id)
+    }
+
+    /// Returns the number of blocks, and the shared memory of each.
+    pub fn print(&self, code: &mut Code, arena: &Arena) -> (usize, usize) {
+        let Self { chunk, local_bytes, .. } = *self;
+        emit!(code, "extern __shared__ __align__(128) char shared[];");
+        emit!(code, "clear<{local_bytes}>(shared);");
+        if !self.phase.has_partial_sums() {
+            emit!(code, "const u32 first_row = blockIdx.x * {chunk};");
+            self.start_feeds(code);
+            self.await_and_stage(code, arena);
+            self.print_chunk(code, arena);
+            return (self.plan.batch.div_ceil(chunk), self.shared_bytes);
+        }
+
+        let partial = || self.kernels().filter(|(_, kernel)| kernel.work == Work::Partial);
+        for (index, kernel) in partial() {
+            emit!(code, "{} k{index};", self.partial_type(kernel));
+        }
+        self.await_and_stage(code, arena);
+        let stride = self.plan.groups * chunk;
+        emit!(
+            code,
+            "for (u32 first_row = blockIdx.x * {chunk}; first_row < BATCH; first_row += {stride}) {{"
+        );
+        self.start_feeds(code);
+        emit!(code, "__syncthreads();  // The last chunk's buffers are still being read.");
+        emit!(
+            code,
+            "if (BATCH % {chunk} != 0 && first_row + {chunk} > BATCH) clear<{local_bytes}>(shared);"
+        );
+        self.print_chunk(code, arena);
+        emit!(code, "}}");
+        for (index, kernel) in partial() {
+            for stack in kernel.writes() {
+                emit!(code, "{}", arena.declare(stack));
+                emit!(code, "k{index}.store(b{stack});");
+            }
+        }
+        (self.plan.groups, self.shared_bytes)
+    }
+
+    fn kernels(&self) -> impl Iterator<Item = (usize, &'a Kernel)> + use<'a> {
+        self.phase.kernels.iter().enumerate()
+    }
+
+    fn team(&self, kernel: &Kernel) -> String {
+        format!("Team<BATCH, {}, {}, {}>", kernel.cols, self.chunk, self.threads)
+    }
+
+    fn partial_type(&self, kernel: &Kernel) -> String {
+        let (rows, cols, threads) = (kernel.rows / self.plan.groups, kernel.cols, self.threads);
+        match kernel.head {
+            Some(Head::ColumnSum(source)) if self.plan.buffers[source].layout.tiled => {
+                format!("PartialProduct<{cols}, 0, {threads}>")
+            }
+            Some(Head::ColumnSum(_)) => format!("PartialColumnSum<{cols}, {threads}>"),
+            _ => format!("PartialProduct<{rows}, {cols}, {threads}>"),
+        }
+    }
+
+    fn start_feeds(&self, code: &mut Code) {
+        for (index, kernel) in self.kernels() {
+            if let Some(Head::Feed(input)) = kernel.head {
+                let (team, (height, width)) = (self.team(kernel), patch(self.plan, kernel));
+                emit!(
+                    code,
+                    "const Feed<{team}, {height}, {width}> k{index}({{threadIdx.x, first_row}}, step, {input});"
+                );
+            }
+        }
+    }
+
+    fn await_and_stage(&self, code: &mut Code, arena: &Arena) {
+        emit!(code, "await_previous_kernel();");
+        for (&id, (form, offset)) in self.on_chip.iter().filter(|(id, _)| !self.keeps_on_chip(**id))
+        {
+            emit!(code, "{}", form.declare(&format!("b{id}"), &format!("shared + {offset}"), "0"));
+            emit!(code, "stage(b{id}, arena + {});", arena.offsets[id]);
+        }
+    }
+
+    fn print_chunk(&self, code: &mut Code, arena: &Arena) {
+        // The buffers that have been written since the last barrier.
+        let mut fresh = BTreeSet::new();
+        for id in self.phase.buffers() {
+            match self.on_chip.get(&id) {
+                Some((form, offset)) if self.keeps_on_chip(id) => {
+                    emit!(
+                        code,
+                        "{}",
+                        form.declare(&format!("b{id}"), &format!("shared + {offset}"), "first_row")
+                    );
+                }
+                Some(_) => _ = fresh.insert(id),
+                None => emit!(code, "{}", arena.declare(id)),
+            }
+        }
+        let mut staging = !fresh.is_empty();
+        let mut products = self.kernels().filter_map(|(index, kernel)| match kernel.head {
+            Some(Head::Matmul(_, weights)) if kernel.work == Work::Rows => {
+                Some((index, kernel, weights.matrix))
+            }
+            _ => None,
+        });
+        let mut request_next_weights = |code: &mut Code| {
+            if let Some((index, kernel, weights)) = products.next() {
+                emit!(
+                    code,
+                    "RowProduct k{index}({}{{threadIdx.x, first_row}}, b{weights});",
+                    self.team(kernel)
+                );
+            }
+        };
+        request_next_weights(code);
+        for (index, kernel) in self.kernels() {
+            if !fresh.is_disjoint(&kernel.reads()) {
+                if std::mem::take(&mut staging) {
+                    emit!(code, "await_staging();");
+                }
+                emit!(code, "__syncthreads();");
+                fresh.clear();
+            }
+            fresh.extend(kernel.writes());
+            self.print_kernel(code, index, kernel);
+            if kernel.work == Work::Rows && matches!(kernel.head, Some(Head::Matmul(..))) {
+                request_next_weights(code);
+            }
+        }
+    }
+
+    fn print_kernel(&self, code: &mut Code, index: usize, kernel: &Kernel) {
+        emit!(code, "// {}", self.plan.describe(kernel));
+        let team = format!("{}{{threadIdx.x, first_row}}", self.team(kernel));
+        let call = match &kernel.head {
+            Some(head) if kernel.work == Work::Partial => {
+                let sources: Vec<_> = head.sources().iter().map(|id| format!("b{id}")).collect();
+                return emit!(
+                    code,
+                    "k{index}.add<{}>(first_row, {});",
+                    self.chunk,
+                    sources.join(", ")
+                );
+            }
+            Some(Head::Feed(_)) => format!("k{index}.finish("),
+            Some(Head::Matmul(rows, _)) => format!("k{index}.finish(b{}, ", rows.matrix),
+            Some(Head::RowReduce(how, source)) => {
+                let lanes = lanes_per_row(self.plan.buffers[*source].cols);
+                format!("row_reduce<{how:?}, {lanes}>({team}, b{source}, ")
+            }
+            Some(Head::ColumnSum(_) | Head::Strided(_)) => unreachable!("these cross rows"),
+            None => {
+                let (height, width) = patch(self.plan, kernel);
+                format!("map<{height}, {width}>({team}, ")
+            }
+        };
+        call_with_epilogue(code, &call, kernel, self.plan);
+    }
+}

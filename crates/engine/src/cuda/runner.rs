@@ -1,0 +1,239 @@
+//! A plan's memory on a CUDA device, and its runs.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry as Cached;
+use std::sync::Arc;
+
+use candle_core::cuda::cudarc::driver::{CudaGraph, CudaSlice, CudaStream, DevicePtr, result, sys};
+use candle_core::cuda::{CudaDType, CudaDevice};
+use candle_core::{DType, Device, Storage, Tensor};
+
+use super::launch::{Action, Arguments, Function, Launch, Module, Sequence, WORKSPACES_BYTES};
+use super::library::{Library, Product};
+use super::memory::Arena;
+use super::source::{Entry, Source};
+use super::{compiler, failed};
+use crate::plan::Plan;
+use crate::runner::{Run, Runner};
+use crate::{Backend, Result};
+
+/// Enough that launching the graph costs little beside the shortest steps.
+const MOST_STEPS_PER_GRAPH: usize = 32;
+/// The words of a `Cursor` before its tensors.
+const CURSOR_HEADER: usize = 5;
+
+pub struct CudaRunner {
+    plan: Arc<Plan>,
+    device: CudaDevice,
+    stream: Arc<CudaStream>,
+    /// By their number of steps, which is a power of two.
+    graphs: HashMap<usize, CudaGraph>,
+    sequence: Sequence,
+    refresh: Option<Function>,
+    arena: Arena,
+    cursor: CudaSlice<u64>,
+    arguments: Arguments,
+    _memory: CudaSlice<u8>,
+    _module: Module,
+}
+
+// SAFETY: the driver's objects belong to the context and not to a thread, and every method binds
+// the context before it uses them.
+unsafe impl Send for CudaRunner {}
+
+impl CudaRunner {
+    pub fn new(plan: Arc<Plan>, backend: &Backend) -> Result<Self> {
+        let device = backend.device().as_cuda_device()?.clone();
+        let (stream, precision) = (device.cuda_stream(), backend.precision());
+        let context = stream.context();
+        context.bind_to_thread().map_err(failed)?;
+        let capability = context.compute_capability().map_err(failed)?;
+        let shared_limit =
+            sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+        let source = Source::new(
+            &plan,
+            precision,
+            context.attribute(shared_limit).map_err(failed)? as usize,
+        );
+
+        let library = source.entries.iter().any(Option::is_none).then(Library::open).transpose()?;
+        let bytes = source.arena.bytes + library.as_ref().map_or(0, |_| WORKSPACES_BYTES);
+        backend.check_memory(bytes)?;
+        let memory = stream.alloc_zeros::<u8>(bytes).map_err(failed)?;
+        let cursor = stream
+            .alloc_zeros(CURSOR_HEADER + 2 * (1 + plan.inputs() + plan.outputs()))
+            .map_err(failed)?;
+        let arguments = Arguments {
+            arena: memory.device_ptr(&stream).0,
+            cursor: cursor.device_ptr(&stream).0,
+            steps: 0,
+        };
+
+        let module = Module::load(&compiler::compile_cached(&source.text, capability)?)?;
+        let mut launches = Vec::new();
+        for (phase, entry) in plan.phases.iter().zip(&source.entries) {
+            let action = match (entry, &library) {
+                (Some(entry), _) => Action::Generated(module.function(entry)?),
+                (None, library) => {
+                    let library = library.as_ref().expect("opened for this phase");
+                    Action::Library(Product::new(
+                        library,
+                        &plan,
+                        &phase.kernels[0],
+                        &source.arena,
+                        precision,
+                    )?)
+                }
+            };
+            launches.push(Launch::new(phase, action));
+        }
+        let advance = Entry { name: "advance".to_owned(), blocks: 1, threads: 1, shared_bytes: 0 };
+        let sequence = Sequence {
+            launches,
+            advance: module.function(&advance)?,
+            workspaces: library.map(|_| arguments.arena + source.arena.bytes as u64),
+            has_dependent_launch: capability >= (9, 0),
+        };
+        let refresh = source.refresh.map(|entry| module.function(&entry)).transpose()?;
+        let (graphs, arena) = (HashMap::new(), source.arena);
+        Ok(Self {
+            plan,
+            device,
+            stream,
+            graphs,
+            sequence,
+            refresh,
+            arena,
+            cursor,
+            arguments,
+            _memory: memory,
+            _module: module,
+        })
+    }
+
+    fn zeros(&self, shape: &[usize]) -> candle_core::Result<Tensor> {
+        Tensor::zeros(shape, DType::F32, &Device::Cuda(self.device.clone()))
+    }
+
+    /// The address of a contiguous tensor on this device.
+    fn address(&self, tensor: &Tensor) -> candle_core::Result<u64> {
+        fn of<T: CudaDType>(tensor: &Tensor, stream: &CudaStream) -> candle_core::Result<u64> {
+            let (storage, layout) = tensor.storage_and_layout();
+            let Storage::Cuda(storage) = &*storage else {
+                candle_core::bail!("the CUDA executor was handed another device's tensor");
+            };
+            let start = storage.as_cuda_slice::<T>()?.device_ptr(stream).0;
+            Ok(start + (layout.start_offset() * size_of::<T>()) as u64)
+        }
+        match tensor.dtype() {
+            DType::U8 => of::<u8>(tensor, &self.stream),
+            DType::U32 => of::<u32>(tensor, &self.stream),
+            _ => of::<f32>(tensor, &self.stream),
+        }
+    }
+
+    /// Copies between a stored value's padded buffer and a contiguous f32 tensor of its size.
+    fn exchange(&self, stored: usize, tensor: &Tensor, inward: bool) -> candle_core::Result<()> {
+        let id = self.plan.stored[stored];
+        let row_bytes = self.plan.buffers[id].cols * size_of::<f32>();
+        let inner = (
+            self.arguments.arena + self.arena.offsets[id] as u64,
+            self.arena.forms[id].pitch * size_of::<f32>(),
+        );
+        let outer = (self.address(tensor)?, row_bytes);
+        let (from, to) = if inward { (outer, inner) } else { (inner, outer) };
+        let on_device = sys::CUmemorytype::CU_MEMORYTYPE_DEVICE;
+        let copy = sys::CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: on_device,
+            srcHost: std::ptr::null(),
+            srcDevice: from.0,
+            srcArray: std::ptr::null_mut(),
+            srcPitch: from.1,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: on_device,
+            dstHost: std::ptr::null_mut(),
+            dstDevice: to.0,
+            dstArray: std::ptr::null_mut(),
+            dstPitch: to.1,
+            WidthInBytes: row_bytes,
+            Height: self.plan.buffers[id].rows,
+        };
+        // SAFETY: both sides have the buffer's rows, and the tensor is freed in stream order.
+        let status = unsafe { sys::cuMemcpy2DAsync_v2(&raw const copy, self.stream.cu_stream()) };
+        status.result().map_err(candle_core::Error::wrap)
+    }
+
+    /// Writes the `Cursor` of `step.cuh`.
+    fn start(&mut self, run: &Run, outputs: &[Tensor]) -> Result<()> {
+        let header: [_; CURSOR_HEADER] =
+            [run.seed, run.first_step, 0, run.order.elem_count() as u64, self.address(run.order)?];
+        let mut words = header.to_vec();
+        for tensor in run.data.iter().chain(outputs) {
+            let element =
+                [DType::F32, DType::U8, DType::U32].iter().position(|&x| x == tensor.dtype());
+            words.extend([
+                self.address(tensor)?,
+                element.expect("a run has only these types") as u64,
+            ]);
+        }
+        self.stream.memcpy_htod(&words, &mut self.cursor).map_err(failed)
+    }
+}
+
+impl Runner for CudaRunner {
+    fn load(&mut self, values: &[(usize, Tensor)]) -> Result<()> {
+        self.stream.context().bind_to_thread().map_err(failed)?;
+        for (stored, value) in values {
+            let value = value.contiguous()?.to_device(&Device::Cuda(self.device.clone()))?;
+            self.exchange(*stored, &value, true)?;
+        }
+        // SAFETY: the arguments are this plan's.
+        self.refresh
+            .iter()
+            .try_for_each(|refresh| unsafe { refresh.launch(&self.stream, self.arguments, false) })
+    }
+
+    fn read(&self, stored: usize) -> candle_core::Result<Tensor> {
+        self.stream.context().bind_to_thread().map_err(candle_core::Error::wrap)?;
+        let buffer = self.plan.buffers[self.plan.stored[stored]];
+        let value = self.zeros(&[buffer.rows, buffer.cols])?;
+        self.exchange(stored, &value, false)?;
+        Ok(value)
+    }
+
+    fn run(&mut self, run: &Run) -> Result<Vec<Tensor>> {
+        self.stream.context().bind_to_thread().map_err(failed)?;
+        let outputs = run.output_shapes.iter().map(|shape| self.zeros(shape));
+        let outputs = outputs.collect::<candle_core::Result<Vec<_>>>()?;
+        self.start(run, &outputs)?;
+        let mut remaining = run.steps;
+        while remaining > 0 {
+            let steps = MOST_STEPS_PER_GRAPH.min(1 << remaining.ilog2());
+            let arguments = Arguments { steps: steps as u32, ..self.arguments };
+            // SAFETY: the arguments are this plan's, and the cursor points to a checked run whose
+            // tensors are freed in stream order.
+            unsafe {
+                let graph = match self.graphs.entry(steps) {
+                    Cached::Occupied(known) => known.into_mut(),
+                    Cached::Vacant(new) => {
+                        new.insert(self.sequence.capture(self.stream.context(), arguments)?)
+                    }
+                };
+                result::graph::launch(graph.cu_graph_exec(), self.stream.cu_stream())
+                    .map_err(failed)?;
+            }
+            remaining -= steps;
+        }
+        Ok(outputs)
+    }
+}
+
+impl Drop for CudaRunner {
+    fn drop(&mut self) {
+        // Steps may still be running from the module.
+        let _ = self.stream.synchronize();
+    }
+}

@@ -1,0 +1,27 @@
+//! Compiles a graph into a step, and replays it on a device.
+//!
+//! The engine knows ops, shapes and batch axes. It knows no layer, optimiser or file format.
+
+mod backend;
+#[allow(unsafe_code)]
+mod cpu;
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod cuda;
+mod devices;
+mod error;
+mod graph;
+mod order;
+mod plan;
+mod runner;
+mod step;
+mod unfused;
+
+pub use backend::{Backend, BackendOptions, Executor, Purpose};
+#[cfg(feature = "cuda")]
+#[doc(hidden)]
+pub use cuda::compile_without_device;
+pub use devices::{DeviceChoice, DeviceInfo, check_host_memory, devices};
+pub use error::{Error, Result};
+pub use order::Order;
+pub use step::Step;

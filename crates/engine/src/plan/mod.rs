@@ -1,0 +1,239 @@
+//! The planner: from a graph to phases of fused kernels over buffers.
+//!
+//! 1. [`lower`] turns tensors into matrices, each defined by a head or a pointwise function.
+//! 2. [`schedule`] fuses pointwise functions into the kernels of heads, and kernels into phases.
+//! 3. [`emit`] gives every value that crosses kernels its buffers, and writes the programs.
+//!
+//! It sees only ops and batch axes. What differs between devices comes from a [`Target`].
+
+mod display;
+mod emit;
+mod lower;
+mod schedule;
+#[cfg(feature = "cuda")]
+mod usage;
+
+use rushlight_autograd::graph::{Primitive, Reduction};
+
+use crate::graph::StepGraph;
+
+/// An index into [`Plan::buffers`].
+pub type BufferId = usize;
+/// An index into a program: the result of that instruction.
+pub type Register = usize;
+
+/// All that an executor needs to replay a step.
+#[derive(Debug)]
+pub struct Plan {
+    pub batch: usize,
+    pub buffers: Vec<Buffer>,
+    /// Scalars that every worker works out for itself, once a step.
+    pub uniforms: Vec<Uniform>,
+    /// Each starts when the one before has finished.
+    pub phases: Vec<Phase>,
+    /// The plain buffer of each of the graph's constants and variables.
+    pub stored: Vec<BufferId>,
+    /// Remakes the other buffers of constants and variables from their plain ones.
+    pub refresh: Phase,
+    /// Into how many groups the rows are dealt for [`Work::Partial`] kernels.
+    pub groups: usize,
+}
+
+impl Plan {
+    pub fn new(graph: &StepGraph, target: &dyn Target) -> Self {
+        let mut lowered = lower::lower(graph, target);
+        let schedule = schedule::schedule(&mut lowered);
+        emit::emit(&lowered, &schedule, target)
+    }
+
+    /// The number of terms in each sum of `kernel`'s head, over the whole batch.
+    pub fn depth(&self, kernel: &Kernel) -> usize {
+        match &kernel.head {
+            None | Some(Head::Feed(_)) => 1,
+            Some(Head::Matmul(left, _)) => {
+                let buffer = &self.buffers[left.matrix];
+                if left.transposed { buffer.rows } else { buffer.cols }
+            }
+            Some(Head::RowReduce(_, source)) => self.buffers[*source].cols,
+            Some(Head::ColumnSum(source)) => self.buffers[*source].rows.div_ceil(kernel.rows),
+            Some(Head::Strided(strided)) => strided.reduced.iter().map(|axis| axis.size).product(),
+        }
+    }
+}
+
+/// What the planner must know about an executor.
+pub trait Target {
+    /// Into how many groups to deal the rows if sums over the batch, of these shapes, are better
+    /// kept as partial sums beside the row work.
+    fn partial_groups(&self, batch: usize, sums: &[(usize, usize)]) -> Option<usize>;
+
+    /// Whether a product is better left to a library: one of `weights` elements that each meet
+    /// `uses` rows, in sums of `depth` terms.
+    fn prefers_library(&self, weights: usize, uses: usize, depth: usize) -> bool;
+
+    /// How a product wants the matrix that it reads, perhaps `transposed`, on one side.
+    fn operand_layout(&self, side: Side, transposed: bool, library: bool) -> Layout;
+
+    /// Whether a value that a later phase reads is worth a second buffer for its own phase.
+    fn has_scratchpad(&self) -> bool;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+/// One copy of a matrix.
+#[derive(Clone, Copy, Debug)]
+pub struct Buffer {
+    pub rows: usize,
+    pub cols: usize,
+    pub layout: Layout,
+    /// Written and read within one phase of row work, so only one chunk of rows need exist.
+    pub local: bool,
+}
+
+/// How a buffer differs from the executor's plain f32 matrix.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Layout {
+    /// To the step's precision.
+    pub rounded: bool,
+    pub transposed: bool,
+    /// In the order that matrix instructions load.
+    pub tiled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Uniform {
+    /// The bits of an f32.
+    Literal(u32),
+    Step,
+    LiveRows,
+    /// A one-element buffer that no kernel writes.
+    Load(BufferId),
+    /// A function of earlier uniforms.
+    Apply(Primitive, Vec<usize>),
+}
+
+/// Kernels between two barriers.
+#[derive(Debug, Default)]
+pub struct Phase {
+    pub kernels: Vec<Kernel>,
+}
+
+impl Phase {
+    /// Whether a worker takes a chunk of rows through all the kernels in order. Otherwise the
+    /// kernels are independent, and a worker takes any part of any of them.
+    pub fn is_row_work(&self) -> bool {
+        self.kernels.iter().any(|kernel| kernel.work.is_by_rows())
+    }
+
+    pub fn has_partial_sums(&self) -> bool {
+        self.kernels.iter().any(|kernel| kernel.work == Work::Partial)
+    }
+}
+
+/// How a kernel's work divides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Work {
+    /// Each row of the batch depends only on the same row of earlier row work.
+    Rows,
+    /// Each group of rows sums its own share; the groups' results are stacked.
+    Partial,
+    /// Any tile of the result may read all of its inputs.
+    Tiles,
+    /// A bare matrix product, alone in its phase.
+    Library,
+}
+
+impl Work {
+    pub fn is_by_rows(self) -> bool {
+        matches!(self, Self::Rows | Self::Partial)
+    }
+}
+
+/// A head that makes a matrix, and a pointwise program that runs on each part while it is hot.
+#[derive(Debug)]
+pub struct Kernel {
+    pub rows: usize,
+    pub cols: usize,
+    pub work: Work,
+    pub head: Option<Head>,
+    pub program: Vec<Instruction>,
+    /// These happen after every load of the same element.
+    pub stores: Vec<(Register, Sink)>,
+}
+
+/// An op that reads other elements than the one that it makes. Matrices are [`BufferId`]s in a
+/// plan, and values before that.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Head {
+    /// This step's rows of the input with this index.
+    Feed(usize),
+    Matmul(Operand, Operand),
+    /// Each row becomes one element.
+    RowReduce(Reduction, usize),
+    /// Row `i` of `n` is the sum of the source's rows `i`, `i + n`, `i + 2n` and so on.
+    ColumnSum(usize),
+    Strided(Strided),
+}
+
+impl Head {
+    pub fn sources(&self) -> Vec<usize> {
+        match self {
+            Self::Feed(_) => vec![],
+            Self::Matmul(left, right) => vec![left.matrix, right.matrix],
+            Self::RowReduce(_, source) | Self::ColumnSum(source) => vec![*source],
+            Self::Strided(strided) => vec![strided.source],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    pub matrix: usize,
+    pub transposed: bool,
+}
+
+/// The general view and reduction, an element at a time: whatever the other heads cannot do.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Strided {
+    pub source: usize,
+    pub reduction: Reduction,
+    /// Turn a row-major position in the result into one in the source.
+    pub kept: Vec<Stride>,
+    /// Turn the number of a term into a further offset.
+    pub reduced: Vec<Stride>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stride {
+    pub size: usize,
+    pub step: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Instruction {
+    /// The head's result.
+    Head,
+    /// A buffer, repeated along an axis where it has size 1.
+    Load(BufferId),
+    Uniform(usize),
+    /// `row * row_step + column * column_step`, or the random number of a stream at that position.
+    Position {
+        row_step: usize,
+        column_step: usize,
+        stream: Option<u32>,
+    },
+    Apply(Primitive, Vec<Register>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sink {
+    Buffer(BufferId),
+    /// The live rows, after those of the run's earlier steps, in the output with this index.
+    OutputRows(usize),
+    /// The whole matrix, after those of the run's earlier steps.
+    OutputStack(usize),
+}

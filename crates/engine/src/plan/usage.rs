@@ -1,0 +1,56 @@
+//! Which buffers, inputs and outputs the parts of a plan touch.
+
+use std::collections::BTreeSet;
+
+use super::{BufferId, Head, Instruction, Kernel, Phase, Plan, Sink};
+
+impl Kernel {
+    pub fn reads(&self) -> BTreeSet<BufferId> {
+        let loads = self.program.iter().filter_map(|instruction| match instruction {
+            Instruction::Load(buffer) => Some(*buffer),
+            _ => None,
+        });
+        self.head.iter().flat_map(Head::sources).chain(loads).collect()
+    }
+
+    pub fn writes(&self) -> BTreeSet<BufferId> {
+        let buffers = self.stores.iter().filter_map(|(_, sink)| match sink {
+            Sink::Buffer(buffer) => Some(*buffer),
+            _ => None,
+        });
+        buffers.collect()
+    }
+
+    pub fn buffers(&self) -> BTreeSet<BufferId> {
+        &self.reads() | &self.writes()
+    }
+}
+
+impl Phase {
+    pub fn reads(&self) -> BTreeSet<BufferId> {
+        self.kernels.iter().flat_map(Kernel::reads).collect()
+    }
+
+    pub fn writes(&self) -> BTreeSet<BufferId> {
+        self.kernels.iter().flat_map(Kernel::writes).collect()
+    }
+
+    pub fn buffers(&self) -> BTreeSet<BufferId> {
+        &self.reads() | &self.writes()
+    }
+}
+
+impl Plan {
+    pub fn inputs(&self) -> usize {
+        self.kernels().filter(|kernel| matches!(kernel.head, Some(Head::Feed(_)))).count()
+    }
+
+    pub fn outputs(&self) -> usize {
+        let sinks = self.kernels().flat_map(|kernel| &kernel.stores);
+        sinks.filter(|(_, sink)| !matches!(sink, Sink::Buffer(_))).count()
+    }
+
+    fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.phases.iter().flat_map(|phase| &phase.kernels)
+    }
+}

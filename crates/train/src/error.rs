@@ -1,0 +1,57 @@
+//! What can go wrong in training, saving and loading.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+/// The result of training, saving or loading.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A run or a model that failed, and why.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A step could not be compiled or run.
+    #[error(transparent)]
+    Engine(#[from] rushlight_engine::Error),
+    /// A file could not be read or written, or is not what it should be.
+    #[error("{}: {reason}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong.
+        reason: String,
+    },
+    /// The loss ran away.
+    #[error("training diverged in epoch {epoch}, by step {step}: try a smaller --lr than {rate}")]
+    Diverged {
+        /// From 1.
+        epoch: usize,
+        /// From 1, over the whole run.
+        step: u64,
+        /// The learning rate.
+        rate: f64,
+    },
+    /// The model's output for a row is not finite.
+    #[error(
+        "the model's output for row {0} is not finite: its values are far beyond those of training"
+    )]
+    Overflow(usize),
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path, reason: impl Display) -> Self {
+        Self::File { path: path.to_owned(), reason: reason.to_string() }
+    }
+}
+
+impl From<rushlight_autograd::Error> for Error {
+    fn from(error: rushlight_autograd::Error) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+impl From<candle_core::Error> for Error {
+    fn from(error: candle_core::Error) -> Self {
+        Self::Engine(error.into())
+    }
+}

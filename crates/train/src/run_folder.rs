@@ -1,0 +1,94 @@
+//! The folder in which a run is saved.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::model_file::FILE_NAME as MODEL;
+use crate::{Epoch, Error, Fitted, Result};
+
+const METRICS: &str = "metrics.csv";
+
+/// A folder that is known to be writable. One that was made for a run that fails is removed again.
+#[derive(Debug)]
+pub struct RunFolder {
+    path: PathBuf,
+    is_new: bool,
+}
+
+impl RunFolder {
+    /// Makes `parent/name-N`, with the first N that is free.
+    pub fn numbered(parent: &Path, name: &str) -> Result<Self> {
+        fs::create_dir_all(parent).map_err(|error| Error::file(parent, error))?;
+        let mut number = 1;
+        loop {
+            let path = parent.join(format!("{name}-{number}"));
+            match fs::create_dir(&path) {
+                Ok(()) => return Ok(Self { path, is_new: true }),
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                Err(error) => return Err(Error::file(&path, error)),
+            }
+        }
+    }
+
+    /// Uses `path`. If it holds a run, `force` must be set, and that run stays until the new one is saved.
+    pub fn at(path: &Path, force: bool) -> Result<Self> {
+        if !force && [MODEL, METRICS].iter().any(|file| path.join(file).exists()) {
+            return Err(Error::file(path, "it holds a run already; give --force to replace it"));
+        }
+        let folder = Self { path: path.to_owned(), is_new: !path.exists() };
+        let writable = fs::create_dir_all(path).and_then(|()| folder.stage(b""));
+        writable.map_err(|error| Error::file(path, format!("cannot write a run here: {error}")))?;
+        Ok(folder)
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Writes the model and its metrics. Neither replaces an old file until both are on disk.
+    pub fn save(&self, fitted: &Fitted) -> Result<()> {
+        let (model, metrics) = (fitted.model.to_bytes()?, metrics_csv(&fitted.epochs));
+        let write = || -> io::Result<()> {
+            for (file, name) in
+                [(self.stage(metrics.as_bytes())?, METRICS), (self.stage(&model)?, MODEL)]
+            {
+                file.persist(self.path.join(name))?;
+            }
+            Ok(())
+        };
+        write().map_err(|error| Error::file(&self.path, format!("cannot save the run: {error}")))
+    }
+
+    fn stage(&self, bytes: &[u8]) -> io::Result<NamedTempFile> {
+        // Made as any other file is: a temporary one would be private to its owner.
+        let mut file =
+            tempfile::Builder::new().make_in(&self.path, |path| fs::File::create_new(path))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        Ok(file)
+    }
+}
+
+impl Drop for RunFolder {
+    fn drop(&mut self) {
+        if self.is_new {
+            // This fails, as it should, on a folder with anything in it.
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+}
+
+fn metrics_csv(epochs: &[Epoch]) -> String {
+    let scores = |epoch: &Epoch| epoch.validation.map(|scores| scores.named()).unwrap_or_default();
+    let mut csv = "epoch,steps,seconds,loss".to_owned();
+    csv.extend(scores(&epochs[0]).iter().map(|(name, _)| format!(",validation_{name}")));
+    for epoch @ Epoch { number, steps, seconds, loss, .. } in epochs {
+        csv += &format!("\n{number},{steps},{seconds:.4},{loss}");
+        csv.extend(scores(epoch).iter().map(|(_, score)| format!(",{score}")));
+    }
+    csv + "\n"
+}
