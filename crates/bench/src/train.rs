@@ -21,6 +21,10 @@ const FEWEST_SAMPLES: usize = 3;
 pub struct Timing {
     /// The workload's name.
     pub workload: String,
+    /// Its widths.
+    pub widths: Vec<usize>,
+    /// Its batch.
+    pub batch: usize,
     /// The device's name.
     pub device: String,
     /// The precision's name.
@@ -95,6 +99,8 @@ pub fn time_training(
     let seconds = samples[samples.len() / 2].as_secs_f64() / (order.count() / batch) as f64;
     Ok(Timing {
         workload: workload.name.clone(),
+        widths: widths.clone(),
+        batch,
         device: backend.device_name(),
         precision: backend.precision().to_string(),
         executor: backend.executor().to_string(),

@@ -7,6 +7,7 @@ use rushlight_autograd::graph::Reduction;
 
 use super::matmul::Product;
 use super::memory::{Block, LINE, Matrix, PANEL, pieces};
+use super::simd::vectorized;
 use super::worker::Worker;
 use crate::plan::{Head, Kernel, Operand, Stride, Strided};
 
@@ -25,7 +26,8 @@ impl Worker<'_> {
         // SAFETY: the caller vouches for `out`, and no head reads what it writes.
         let floats = || unsafe { from_raw_parts_mut(out, block.floats()) };
         // SAFETY: by the plan, the sources are complete and no thread is writing what is read.
-        self.arch.dispatch(
+        vectorized(
+            self.arch,
             #[inline(always)]
             || unsafe {
                 match kernel.head {
@@ -70,19 +72,20 @@ impl Worker<'_> {
         (out, accumulate): (*mut f32, bool),
     ) {
         // SAFETY: this thread has made or may read the chunk's rows, and the caller vouches for `out`.
-        self.arch.dispatch(
+        vectorized(
+            self.arch,
             #[inline(always)]
             || unsafe {
                 match kernel.head {
                     Some(Head::Matmul(left, right)) => {
-                        self.product(left, right, rows, block, (out, accumulate))
+                        self.product(left, right, rows.clone(), block, (out, accumulate))
                     }
                     Some(Head::ColumnSum(source)) => {
                         let floats = from_raw_parts_mut(out, block.floats());
                         if !accumulate {
                             floats.fill(0.0);
                         }
-                        column_sum(self.matrix(source), rows, 1, block, floats);
+                        column_sum(self.matrix(source), rows.clone(), 1, block, floats);
                     }
                     _ => unreachable!("only sums over the batch are partial"),
                 }

@@ -15,6 +15,7 @@ mod matmul;
 mod memory;
 mod program;
 mod shares;
+mod simd;
 mod strip;
 mod team;
 mod transpose;

@@ -9,6 +9,7 @@ use super::math::with_primitive;
 use super::memory::{Arena, Block, CHUNK_ROWS, LINE, Matrix, PANEL, Placement, STAGGER, pieces};
 use super::program::Program;
 use super::shares::{PreparedPhase, Share};
+use super::simd::vectorized;
 use super::strip::{STRIP, Source};
 use crate::plan::{BufferId, Kernel, Phase, Plan, Uniform, Work};
 
@@ -113,7 +114,8 @@ impl<'a> Worker<'a> {
         let remaining = &self.job.order[step_in_run * self.plan.batch..];
         self.batch_rows = &remaining[..remaining.len().min(self.plan.batch)];
         self.step_in_run = step_in_run;
-        self.arch.dispatch(
+        vectorized(
+            self.arch,
             #[inline(always)]
             || {
                 for (index, uniform) in self.plan.uniforms.iter().enumerate() {
@@ -212,7 +214,8 @@ impl<'a> Worker<'a> {
         // SAFETY: the block is in this thread's share, and both places have room for one.
         unsafe { self.head(kernel, block, head) };
         let strip_rows = STRIP / block.pitch() / LINE * LINE;
-        self.arch.dispatch(
+        vectorized(
+            self.arch,
             #[inline(always)]
             || {
                 for rows in pieces(block.rows.clone(), strip_rows) {

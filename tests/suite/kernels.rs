@@ -1,0 +1,44 @@
+//! The generated CUDA kernels compile. These tests need NVRTC, but no GPU.
+
+use rushlight::nn::{AdamW, Optimizer};
+use rushlight_autograd::random::Key;
+use rushlight_engine::compile_without_device;
+
+use crate::agreement::SHAPES;
+use crate::network::Network;
+use crate::random_graphs::Graph;
+use crate::support::PRECISIONS;
+
+const CAPABILITIES: [(i32, i32); 2] = [(8, 0), (9, 0)];
+
+#[test]
+fn networks_compile() {
+    for (index, &(widths, batch, activation, dropout)) in SHAPES.iter().enumerate() {
+        let network = Network::random(widths, batch, activation, dropout);
+        let updates = AdamW::new(1e-3).minimize(&network.loss, &network.parameters).unwrap();
+        let (precision, capability) = (PRECISIONS[index % 3], CAPABILITIES[index % 2]);
+        let source = compile_without_device(&[network.loss], &updates, precision, capability);
+        assert!(
+            source.unwrap_or_else(|error| panic!("{widths:?}: {error}")).contains("void phase1(")
+        );
+    }
+}
+
+#[test]
+fn random_graphs_compile() {
+    for (seed, batch) in (0..12).zip([1, 9, 300, 2100].into_iter().cycle()) {
+        let key = Key::new(seed, 0, 0);
+        let ops: Vec<_> =
+            (0..10).map(|at| (f64::from(key.uniform(at)) * 1.234_567e17) as u64 / 1021).collect();
+        let (outputs, updates) = Graph::new(batch, 17, &ops).step();
+        let source = compile_without_device(
+            &outputs,
+            &updates,
+            PRECISIONS[seed as usize % 3],
+            CAPABILITIES[1],
+        );
+        assert!(
+            source.unwrap_or_else(|error| panic!("seed {seed}: {error}")).contains("void phase0(")
+        );
+    }
+}

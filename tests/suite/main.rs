@@ -1,0 +1,15 @@
+//! Tests of the whole product. With the `cuda` feature they run on the GPU as well as the CPU.
+
+mod agreement;
+mod bad_input;
+mod command;
+mod commands;
+mod download;
+mod formats;
+#[cfg(feature = "cuda")]
+mod kernels;
+mod network;
+mod pytorch;
+mod random_graphs;
+mod steps;
+mod support;

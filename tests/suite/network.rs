@@ -1,0 +1,71 @@
+//! A network with its loss and data, as the library's users would write it.
+
+use rushlight::candle::Tensor as Data;
+use rushlight::nn::{Activation, Mlp, Module, Optimizer, Pass, loss};
+use rushlight::{Backend, Order, Step, Tensor, Variable, grad};
+
+use crate::support::{floats, noise};
+
+pub struct Network {
+    pub parameters: Vec<Variable>,
+    pub loss: Tensor,
+    batch: usize,
+    x: Data,
+    y: Data,
+}
+
+impl Network {
+    /// A vector `y` holds classes, and a matrix holds numbers.
+    pub fn new(model: &Mlp, batch: usize, x: Data, y: Data) -> Self {
+        let input =
+            |name, data: &Data| Tensor::input(name, &[&[batch], &data.dims()[1..]].concat());
+        let output = model.forward(&input("x", &x), &mut Pass::training());
+        let loss = match y.rank() {
+            1 => loss::cross_entropy(&output, &input("y", &y)),
+            _ => loss::mse(&output, &input("y", &y)),
+        };
+        Self { parameters: model.parameters(), loss, batch, x, y }
+    }
+
+    /// On random rows that make two batches and a short one. One output means regression.
+    pub fn random(widths: &[usize], batch: usize, activation: Activation, dropout: f64) -> Self {
+        let (rows, outputs) = (2 * batch + batch / 3, widths[widths.len() - 1]);
+        let y = match outputs {
+            1 => noise(&[rows, 1], 2),
+            classes => ((noise(&[rows], 2) + 1.0).unwrap() * (classes as f64 / 2.0))
+                .unwrap()
+                .floor()
+                .unwrap(),
+        };
+        let model = Mlp::new(widths, activation, 3).unwrap().with_dropout(dropout);
+        Self::new(&model, batch, noise(&[rows, widths[0]], 1), y)
+    }
+
+    /// The gradients on the first batch.
+    pub fn gradients(&self, backend: &Backend) -> Vec<Data> {
+        let gradients = grad(&self.loss, self.parameters.iter().map(|x| &**x)).unwrap();
+        let mut step = Step::compile(backend, &gradients, &[]).unwrap();
+        self.run(&mut step, backend, self.batch).iter().map(|x| x.squeeze(0).unwrap()).collect()
+    }
+
+    pub fn compile(&self, backend: &Backend, optimizer: &dyn Optimizer) -> Step {
+        let updates = optimizer.minimize(&self.loss, &self.parameters).unwrap();
+        Step::compile(backend, std::slice::from_ref(&self.loss), &updates).unwrap()
+    }
+
+    /// The losses of `steps` steps, going round the rows in order.
+    pub fn train(&self, backend: &Backend, optimizer: &dyn Optimizer, steps: usize) -> Vec<f32> {
+        let mut step = self.compile(backend, optimizer);
+        let mut losses = Vec::new();
+        while losses.len() < steps {
+            let rows = self.x.dims()[0].min((steps - losses.len()) * self.batch);
+            losses.extend(floats(&self.run(&mut step, backend, rows)[0]));
+        }
+        losses
+    }
+
+    fn run(&self, step: &mut Step, backend: &Backend, rows: usize) -> Vec<Data> {
+        let order = Order::sequential(rows, backend).unwrap();
+        step.run(&[("x", &self.x), ("y", &self.y)], &order).unwrap()
+    }
+}

@@ -1,0 +1,192 @@
+//! The fused executors against the candle executor, on graphs that nobody would write.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use rushlight::candle::Tensor as Data;
+use rushlight::{Backend, Order, Precision, Step, Tensor, Variable, grad};
+
+use crate::support::{fused, name, noise, oracle, relative_error};
+
+const SIZES: [usize; 10] = [1, 1, 2, 3, 7, 16, 17, 40, 65, 130];
+const MOST_ELEMENTS: usize = 1 << 17;
+
+/// A graph that grows by one op for each of a list of numbers.
+pub struct Graph {
+    tensors: Vec<Tensor>,
+    variables: Vec<Variable>,
+    batch: usize,
+    /// What is left of the number that decides the present op.
+    entropy: u64,
+}
+
+impl Graph {
+    pub fn new(batch: usize, width: usize, ops: &[u64]) -> Self {
+        let tensors = vec![Tensor::input("b", &[batch]), Tensor::input("a", &[batch, width])];
+        let mut graph = Self { tensors, variables: vec![], batch, entropy: 0 };
+        for &op in ops {
+            graph.entropy = op;
+            let tensor = graph.op();
+            // Some draws do not fit together, such as a reshape across the batch axis.
+            if tensor.check().is_ok() && tensor.element_count() <= MOST_ELEMENTS {
+                graph.tensors.push(tensor);
+            }
+        }
+        graph
+    }
+
+    fn below(&mut self, count: usize) -> usize {
+        let choice = self.entropy % count as u64;
+        self.entropy /= count as u64;
+        choice as usize
+    }
+
+    fn size(&mut self) -> usize {
+        *SIZES.get(self.below(SIZES.len() + 1)).unwrap_or(&self.batch.min(130))
+    }
+
+    /// Usually a recent one, so that graphs grow deep.
+    fn earlier(&mut self) -> Tensor {
+        let (count, near) = (self.tensors.len(), self.below(3) > 0);
+        let back = self.below(if near { 2 } else { count });
+        self.tensors[count - 1 - back].clone()
+    }
+
+    /// Often one that exists, so that weights are shared.
+    fn variable(&mut self, shape: &[usize]) -> Tensor {
+        let reuse = self.below(2) == 0;
+        if let Some(variable) = self.variables.iter().find(|x| reuse && x.shape() == shape) {
+            return variable.into();
+        }
+        let variable = Variable::new("w", noise(shape, self.variables.len() as u64)).unwrap();
+        self.variables.push(variable.clone());
+        (&variable).into()
+    }
+
+    /// Something that broadcasts with `x`.
+    fn partner(&mut self, x: &Tensor) -> Tensor {
+        let kept = self.below(x.shape().len() + 1);
+        let shape: Vec<_> = x.shape()[kept..]
+            .iter()
+            .map(|&size| if self.below(3) == 0 { 1 } else { size })
+            .collect();
+        match self.below(6) {
+            0 | 1 => self.variable(&shape),
+            2 => Tensor::random(&shape, self.tensors.len() as u32),
+            3 => Tensor::arange(shape.iter().product()).reshape(&shape).sin() + Tensor::step(),
+            _ => self.earlier(),
+        }
+    }
+
+    fn op(&mut self) -> Tensor {
+        let x = self.earlier();
+        let rank = x.shape().len();
+        let (axis, other) = (self.below(rank.max(1)), self.below(rank.max(1)));
+        let depth = *x.shape().last().unwrap_or(&1);
+        match self.below(24) {
+            0 => x.relu(),
+            1 => x.gelu(),
+            2 => x.sigmoid() - x.cos(),
+            3 => (x.square() + 1.0).log().tanh().exp(),
+            4 => (x.square() + 1.0).sqrt() * x.detach().tanh(),
+            5 | 6 => self.partner(&x) + x,
+            7 => self.partner(&x).tanh() * x,
+            8 => &x / (self.partner(&x).square() + 1.0),
+            9 => self.partner(&x).gt(0.123).select(&x, -x.sin()),
+            10 => x.mean(&[axis]),
+            11 => x.sum(&[axis, other]).tanh(),
+            12 => &x - x.max(&[axis]),
+            13 => x.transpose(axis, other),
+            14 => x.reshape(&[&x.shape()[..axis], &[x.shape()[axis..].iter().product()]].concat()),
+            15 => x.reshape(&[&x.shape()[..other], &[1], &x.shape()[other..]].concat()),
+            16 => x.broadcast_to(&x.shape().iter().map(|&size| size.max(3)).collect::<Vec<_>>()),
+            17 => {
+                x.t().matmul(&self.earlier()) / x.shape().first().map_or(1.0, |&rows| rows as f64)
+            }
+            18 => x.matmul(&self.earlier().t()) / depth as f64,
+            19 => x.matmul(&self.variable(&[depth, depth])) / (depth as f64).sqrt(),
+            _ => {
+                let width = self.size();
+                x.matmul(&self.variable(&[width, depth]).t()) / (depth as f64).sqrt()
+            }
+        }
+    }
+
+    /// Some of the tensors as outputs, and a step down the mean of the last ones.
+    pub fn step(&self) -> (Vec<Tensor>, Vec<(Variable, Tensor)>) {
+        let loss = self
+            .tensors
+            .iter()
+            .rev()
+            .take(3)
+            .fold(Tensor::from(0.0), |sum, x| sum + x.sin().mean_all());
+        let gradients = grad(&loss, self.variables.iter().map(|x| &**x)).unwrap();
+        let mut updates: Vec<_> =
+            self.variables.iter().zip(gradients).map(|(x, g)| (x.clone(), x - g * 0.1)).collect();
+        // Two variables that trade places must each see the other's old value.
+        if let [first, .., last] = &mut updates[..]
+            && first.0.shape() == last.0.shape()
+        {
+            (first.1, last.1) = (last.1.clone(), (&first.0).into());
+        }
+        (self.tensors.iter().rev().step_by(4).cloned().chain([loss]).collect(), updates)
+    }
+}
+
+/// The outputs of three steps, of which the last is short, and then the variables.
+fn results(backend: &Backend, batch: usize, width: usize, ops: &[u64]) -> (Vec<Data>, String) {
+    let graph = Graph::new(batch, width, ops);
+    let (outputs, updates) = graph.step();
+    let rows = 2 * batch + batch.div_ceil(2);
+    let (a, b) = (noise(&[rows, width], 100), noise(&[rows], 101));
+    let order = Order::new((0..rows as u32).rev().collect(), backend).unwrap();
+    let mut step = Step::compile(backend, &outputs, &updates).unwrap().with_seed(9);
+    let mut results = step.run(&[("a", &a), ("b", &b)], &order).unwrap();
+    results.extend(graph.variables.iter().map(|variable| variable.value().unwrap()));
+    (results, step.to_string())
+}
+
+fn check(batch: usize, width: usize, ops: &[u64]) -> Result<(), TestCaseError> {
+    let (expected, _) = results(&oracle(Precision::F32), batch, width, ops);
+    for backend in fused(Precision::F32) {
+        let (results, plan) = results(&backend, batch, width, ops);
+        for (index, (got, want)) in results.iter().zip(&expected).enumerate() {
+            // The floor allows for results that cancel to nothing.
+            let error = relative_error(got, want, 0.1 * (want.elem_count() as f64).sqrt());
+            prop_assert!(
+                error < 1e-4,
+                "{}, result {index}: error {error:e} with\n{plan}",
+                name(&backend)
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Each graph takes seconds to compile for a GPU, so the cases are split among tests that run at once.
+macro_rules! properties {
+    ($($test:ident: $seed:expr, $batches:expr, $ops:expr;)*) => {$(
+        proptest! {
+            #![proptest_config(Config {
+                cases: if cfg!(feature = "cuda") { 12 } else { Config::default().cases },
+                rng_seed: RngSeed::Fixed($seed),
+                failure_persistence: None,
+                max_shrink_iters: if cfg!(feature = "cuda") { 8 } else { 2000 },
+                ..Config::default()
+            })]
+            #[test]
+            fn $test(batch in $batches, width in prop::sample::select(&SIZES), ops in prop::collection::vec(any::<u64>(), $ops)) {
+                check(batch, width, &ops)?;
+            }
+        }
+    )*};
+}
+
+properties! {
+    short_graphs_on_few_rows: 1, 1..4_usize, 1..8;
+    short_graphs: 2, 4..140_usize, 1..8;
+    graphs_on_few_rows: 3, 1..4_usize, 8..16;
+    graphs_on_some_rows: 4, 4..20_usize, 8..16;
+    graphs_on_many_rows: 5, 20..300_usize, 8..16;
+    long_graphs: 6, 1..70_usize, 16..30;
+    graphs_with_partial_sums: 7, 2049..2200_usize, 1..8;
+}
