@@ -19,7 +19,7 @@ fn networks_compile() {
         let (precision, capability) = (PRECISIONS[index % 3], CAPABILITIES[index % 2]);
         let source = compile_without_device(&[network.loss], &updates, precision, capability);
         assert!(
-            source.unwrap_or_else(|error| panic!("{widths:?}: {error}")).contains("void phase1(")
+            source.unwrap_or_else(|error| panic!("{widths:?}: {error}")).contains("void phase0(")
         );
     }
 }

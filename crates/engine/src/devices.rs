@@ -83,7 +83,7 @@ pub fn devices() -> Vec<DeviceInfo> {
 }
 
 #[cfg(feature = "cuda")]
-use crate::cuda::describe_devices as cuda_devices;
+use crate::cuda::device::describe_all as cuda_devices;
 
 #[cfg(not(feature = "cuda"))]
 fn cuda_devices() -> Result<Vec<String>, String> {
@@ -123,10 +123,10 @@ pub fn open(choice: DeviceChoice) -> Result<Device> {
         DeviceChoice::Auto | DeviceChoice::Cpu => Ok(Device::Cpu),
         DeviceChoice::Cuda(ordinal) => {
             check(cuda_devices(), ordinal)?;
-            let device = Device::new_cuda_with_stream(ordinal)?;
             #[cfg(feature = "cuda")]
-            crate::cuda::prepare(device.as_cuda_device()?);
-            Ok(device)
+            return crate::cuda::device::open(ordinal);
+            #[cfg(not(feature = "cuda"))]
+            unreachable!("this build lists no CUDA device")
         }
         DeviceChoice::Metal(ordinal) => {
             check(metal_devices(), ordinal)?;
@@ -138,7 +138,7 @@ pub fn open(choice: DeviceChoice) -> Result<Device> {
 pub fn can_fuse(device: &Device) -> Result<bool> {
     match device {
         #[cfg(feature = "cuda")]
-        Device::Cuda(device) => crate::cuda::can_fuse(device),
+        Device::Cuda(device) => crate::cuda::device::can_fuse(device),
         _ => Ok(device.is_cpu()),
     }
 }
@@ -157,7 +157,7 @@ pub fn check_memory(name: DeviceChoice, device: &Device, needed: usize) -> Resul
     let free = match device {
         _ if needed < UNCHECKED_BYTES => return Ok(()),
         #[cfg(feature = "cuda")]
-        Device::Cuda(device) => crate::cuda::free_memory(device)?,
+        Device::Cuda(device) => crate::cuda::device::free_memory(device)?,
         _ => free_host_memory(),
     };
     if needed > free {

@@ -7,9 +7,10 @@ use rushlight_autograd::graph::Reduction;
 
 use super::matmul::Product;
 use super::memory::{Block, LINE, Matrix, PANEL, pieces};
-use super::simd::vectorized;
+use super::prefetch::prefetch;
+use super::simd::{vectorized, zip_lines};
 use super::worker::Worker;
-use crate::plan::{Head, Kernel, Operand, Stride, Strided};
+use crate::plan::{Head, Kernel, Stride, Strided};
 
 /// All the rows of an input.
 #[derive(Clone, Copy)]
@@ -19,94 +20,72 @@ pub enum Data<'a> {
     U32(&'a [u32]),
 }
 
+/// A block for a head to fill.
+pub struct Request<'a> {
+    pub block: &'a Block,
+    pub out: *mut f32,
+    /// For a partial sum, the chunk of rows to sum over, and whether earlier chunks are in `out`.
+    pub partial: Option<(Range<usize>, bool)>,
+}
+
 impl Worker<'_> {
     /// # Safety
-    /// `block` is this thread's share of `kernel`, whose phase is running. `out` has room for it.
-    pub unsafe fn head(&self, kernel: &Kernel, block: &Block, out: *mut f32) {
-        // SAFETY: the caller vouches for `out`, and no head reads what it writes.
-        let floats = || unsafe { from_raw_parts_mut(out, block.floats()) };
-        // SAFETY: by the plan, the sources are complete and no thread is writing what is read.
-        vectorized(
-            self.arch,
-            #[inline(always)]
-            || unsafe {
-                match kernel.head {
-                    None => {}
-                    Some(Head::Feed(input)) => match self.job.inputs[input] {
-                        Data::F32(data) => self.feed(data, |x| x, kernel.cols, block, floats()),
-                        Data::U8(data) => self.feed(data, f32::from, kernel.cols, block, floats()),
-                        Data::U32(data) => {
-                            self.feed(data, |x| x as f32, kernel.cols, block, floats())
+    /// The block is in this thread's share of `kernel`, whose phase is running, and `out` has room
+    /// for it.
+    pub unsafe fn head(&mut self, kernel: &Kernel, Request { block, out, partial }: Request) {
+        let accumulate = partial.as_ref().is_some_and(|partial| partial.1);
+        let chunk = partial.map(|partial| partial.0);
+        match &kernel.head {
+            None => {}
+            Some(Head::Matmul(left, right)) => {
+                let mut product = Product {
+                    left: self.matrix(left.matrix),
+                    left_transposed: left.transposed,
+                    right: self.matrix(right.matrix),
+                    terms: chunk.unwrap_or(0..self.plan.depth(kernel)),
+                    block,
+                    out,
+                    accumulate,
+                    upcoming: &mut self.upcoming,
+                };
+                // SAFETY: by the plan, the operands are complete. Only row work has blocks that
+                // start within a panel, and it has no transposed left operand.
+                unsafe { product.compute(self.arch) };
+            }
+            // SAFETY: by the plan, the sources are complete, and no head reads what it writes.
+            Some(head) => vectorized(
+                self.arch,
+                #[inline(always)]
+                || unsafe {
+                    let out = from_raw_parts_mut(out, block.floats());
+                    match *head {
+                        Head::Feed(input) => match self.job.inputs[input] {
+                            Data::F32(data) => self.feed(data, |x| x, kernel.cols, block, out),
+                            Data::U8(data) => self.feed(data, f32::from, kernel.cols, block, out),
+                            Data::U32(data) => {
+                                self.feed(data, |x| x as f32, kernel.cols, block, out)
+                            }
+                        },
+                        Head::RowReduce(how, source) => {
+                            row_reduce(how, self.matrix(source), block, out)
                         }
-                    },
-                    Some(Head::Matmul(left, right)) => {
-                        self.product(left, right, 0..self.plan.depth(kernel), block, (out, false));
-                    }
-                    Some(Head::RowReduce(how, source)) => {
-                        row_reduce(how, self.matrix(source), block, floats())
-                    }
-                    Some(Head::ColumnSum(source)) => {
-                        let (source, height) =
-                            (self.matrix(source), self.plan.buffers[source].rows);
-                        let floats = floats();
-                        floats.fill(0.0);
-                        column_sum(source, block.rows.start..height, kernel.rows, block, floats);
-                    }
-                    Some(Head::Strided(ref view)) => {
-                        strided(view, self.matrix(view.source), kernel.cols, block, floats());
-                    }
-                }
-            },
-        );
-    }
-
-    /// Adds the share of `rows` to the block at `out`, or with `accumulate` off, starts it.
-    ///
-    /// # Safety
-    /// As for [`Self::head`]; `rows` is the chunk that this thread is taking through the phase.
-    pub unsafe fn partial_sum(
-        &self,
-        kernel: &Kernel,
-        rows: Range<usize>,
-        block: &Block,
-        (out, accumulate): (*mut f32, bool),
-    ) {
-        // SAFETY: this thread has made or may read the chunk's rows, and the caller vouches for `out`.
-        vectorized(
-            self.arch,
-            #[inline(always)]
-            || unsafe {
-                match kernel.head {
-                    Some(Head::Matmul(left, right)) => {
-                        self.product(left, right, rows.clone(), block, (out, accumulate))
-                    }
-                    Some(Head::ColumnSum(source)) => {
-                        let floats = from_raw_parts_mut(out, block.floats());
-                        if !accumulate {
-                            floats.fill(0.0);
+                        Head::ColumnSum(source) => {
+                            if !accumulate {
+                                out.fill(0.0);
+                            }
+                            let all =
+                                (block.rows.start..self.plan.buffers[source].rows, kernel.rows);
+                            let (rows, period) = chunk.clone().map_or(all, |chunk| (chunk, 1));
+                            column_sum(self.matrix(source), rows, period, block, out);
                         }
-                        column_sum(self.matrix(source), rows.clone(), 1, block, floats);
+                        Head::Strided(ref view) => {
+                            strided(view, self.matrix(view.source), kernel.cols, block, out)
+                        }
+                        Head::Matmul(..) => unreachable!("matched above"),
                     }
-                    _ => unreachable!("only sums over the batch are partial"),
-                }
-            },
-        );
-    }
-
-    #[inline(never)]
-    unsafe fn product(
-        &self,
-        left: Operand,
-        right: Operand,
-        terms: Range<usize>,
-        block: &Block,
-        out: (*mut f32, bool),
-    ) {
-        let (left, right) =
-            ((self.matrix(left.matrix), left.transposed), self.matrix(right.matrix));
-        // SAFETY: passed on to the caller. Only row work has blocks that start within a panel, and
-        // it has no transposed left operand.
-        self.arch.dispatch(unsafe { Product::new(left, right, terms, block.clone(), out) });
+                },
+            ),
+        }
     }
 
     #[inline(always)]
@@ -118,10 +97,26 @@ impl Worker<'_> {
         block: &Block,
         out: &mut [f32],
     ) {
+        // A short batch repeats its last row, so that the rows without data stay harmless.
+        let start =
+            |row: usize| self.batch_rows[row.min(self.batch_rows.len() - 1)] as usize * cols;
+        let request = |at: usize, count: usize| {
+            for offset in (0..count).step_by(LINE * size_of::<f32>() / size_of::<T>()) {
+                prefetch(data.as_ptr().wrapping_add(at + offset).cast());
+            }
+        };
+        if block.cols.start == 0 {
+            block.rows.clone().for_each(|row| request(start(row), block.cols.len()));
+        }
         for (row, out) in block.rows.clone().zip(out.chunks_exact_mut(block.pitch())) {
-            // A short batch repeats its last row, so that the rows without data stay harmless.
-            let source = self.batch_rows[row.min(self.batch_rows.len() - 1)] as usize;
-            for (to, &from) in out.iter_mut().zip(&data[source * cols..][block.cols.clone()]) {
+            request(start(row) + block.cols.end, PANEL.min(cols - block.cols.end));
+            let from = &data[start(row)..];
+            // Whole lines are quicker, and what follows a row does no harm in the padding.
+            if let Some(from) = from.get(block.cols.start..block.cols.start + out.len()) {
+                zip_lines(out, from, |_, x| widen(x));
+                continue;
+            }
+            for (to, &from) in out.iter_mut().zip(&from[block.cols.clone()]) {
                 *to = widen(from);
             }
         }
@@ -164,9 +159,9 @@ unsafe fn reduce_rows(how: Reduction, source: Matrix, block: &Block, out: &mut [
         if whole_lines > 0 {
             let mut lanes = [total; LINE];
             for start in (0..whole_lines).step_by(LINE) {
-                for (lane, &term) in lanes.iter_mut().zip(part(start..start + LINE)) {
-                    *lane = combine(how, *lane, term);
-                }
+                zip_lines(&mut lanes, part(start..start + LINE), |lane, term| {
+                    combine(how, lane, term)
+                });
             }
             for lane in lanes {
                 total = combine(how, total, lane);
@@ -207,14 +202,7 @@ unsafe fn column_sum(
 
 #[inline(always)]
 fn add_to(sums: &mut [f32], terms: &[f32]) {
-    for (sums, terms) in sums.as_chunks_mut::<LINE>().0.iter_mut().zip(terms.as_chunks::<LINE>().0)
-    {
-        let mut line = *sums;
-        for lane in 0..LINE {
-            line[lane] += terms[lane];
-        }
-        *sums = line;
-    }
+    zip_lines(sums, terms, |sum, term| sum + term);
 }
 
 unsafe fn strided(view: &Strided, source: Matrix, cols: usize, block: &Block, out: &mut [f32]) {

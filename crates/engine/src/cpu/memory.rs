@@ -6,7 +6,10 @@
 
 use std::ops::Range;
 
+use memmap2::MmapMut;
+
 use crate::plan::{BufferId, Plan};
+use crate::{Error, Result};
 
 /// The columns of a full panel, and the rows of a full block.
 pub const PANEL: usize = 64;
@@ -16,11 +19,12 @@ pub const LINE: usize = 16;
 pub const CHUNK_ROWS: usize = 128;
 /// Keeps equal-sized buffers from sharing cache sets and 4 KB offsets.
 pub const STAGGER: usize = 5 * LINE;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed floats, aligned to a cache line, that threads write through raw pointers.
 pub struct Arena {
     start: *mut f32,
-    _storage: Vec<f32>,
+    _storage: MmapMut,
 }
 
 // SAFETY: an arena owns what `start` points to. Those who use the pointer answer for races.
@@ -29,11 +33,17 @@ unsafe impl Send for Arena {}
 unsafe impl Sync for Arena {}
 
 impl Arena {
-    pub fn zeroed(floats: usize) -> Self {
-        let mut storage = vec![0.0; floats + LINE];
-        let unaligned: *mut f32 = storage.as_mut_ptr();
-        let start = unaligned.map_addr(|address| address.next_multiple_of(LINE * size_of::<f32>()));
-        Self { start, _storage: storage }
+    pub fn zeroed(floats: usize) -> Result<Self> {
+        let bytes = floats * size_of::<f32>();
+        // Huge pages spare the TLB, and spread a buffer evenly over the sets of the L2 cache.
+        let page = if bytes > HUGE_PAGE / 4 { HUGE_PAGE } else { 1 };
+        let storage = MmapMut::map_anon(bytes.next_multiple_of(page) + page);
+        let mut storage = storage
+            .map_err(|error| Error::Device(format!("cannot allocate {bytes} bytes: {error}")))?;
+        #[cfg(target_os = "linux")]
+        let _ = storage.advise(memmap2::Advice::HugePage);
+        let start = storage.as_mut_ptr().map_addr(|address| address.next_multiple_of(page)).cast();
+        Ok(Self { start, _storage: storage })
     }
 
     pub fn at(&self, offset: usize) -> *mut f32 {

@@ -13,6 +13,7 @@ mod heads;
 mod math;
 mod matmul;
 mod memory;
+mod prefetch;
 mod program;
 mod shares;
 mod simd;
@@ -100,9 +101,9 @@ impl CpuRunner {
         let phases: Vec<_> = plan.phases.iter().map(prepare).collect();
         let refresh = prepare(&plan.refresh);
         let programs: Vec<_> = phases.iter().chain([&refresh]).flat_map(|x| &x.programs).collect();
-        let scratch = || Mutex::new(Scratch::new(&plan, &placement, &programs));
-        let scratch = std::iter::repeat_with(scratch).take(threads).collect();
-        let (arena, team) = (Arena::zeroed(placement.shared), Team::new(threads)?);
+        let scratch = || Scratch::new(&plan, &placement, &programs).map(Mutex::new);
+        let scratch = std::iter::repeat_with(scratch).take(threads).collect::<Result<_>>()?;
+        let (arena, team) = (Arena::zeroed(placement.shared)?, Team::new(threads)?);
         Ok(Self { plan, placement, arena, phases, refresh, team, scratch })
     }
 

@@ -7,6 +7,7 @@ use rushlight_autograd::random::Key;
 use super::math::{round, with_primitive};
 use super::memory::{Block, LINE, PANEL};
 use super::program::{Action, Function, Home, Program};
+use super::simd::end_line;
 use super::transpose::store_transposed;
 use super::worker::Worker;
 use crate::plan::{BufferId, Kernel, Sink};
@@ -195,25 +196,38 @@ unsafe fn sweep(
     function: impl Fn(f32, f32, f32) -> f32,
 ) {
     let [mut a, mut b, mut c] = sources;
-    let mut remaining = floats;
-    loop {
-        for at in [0, LINE, 2 * LINE, 3 * LINE] {
-            if at == remaining {
-                return;
+    // SAFETY: `out` and whole sources hold `floats`, and repeating ones hold 64.
+    unsafe {
+        for _ in 0..floats / PANEL {
+            for at in [0, LINE, 2 * LINE, 3 * LINE] {
+                sweep_line([a, b, c], at, out, &function);
             }
-            // SAFETY: `out` and whole sources hold `floats`, and repeating ones hold 64.
-            unsafe {
-                let line = |source: Source| source.start.add(at).cast::<Line>().read();
-                let (mut x, y, z) = (line(a), line(b), line(c));
-                for lane in 0..LINE {
-                    x[lane] = function(x[lane], y[lane], z[lane]);
-                }
-                out.add(at).cast::<Line>().write(x);
+            for source in [&mut a, &mut b, &mut c] {
+                source.start = source.start.wrapping_add(source.advance);
             }
+            out = out.add(PANEL);
         }
-        for source in [&mut a, &mut b, &mut c] {
-            source.start = source.start.wrapping_add(source.advance);
+        for line in 0..floats % PANEL / LINE {
+            sweep_line([a, b, c], line * LINE, out, &function);
         }
-        (out, remaining) = (out.wrapping_add(PANEL), remaining - PANEL);
     }
+}
+
+#[inline(always)]
+unsafe fn sweep_line(
+    [a, b, c]: [Source; 3],
+    at: usize,
+    out: *mut f32,
+    function: &impl Fn(f32, f32, f32) -> f32,
+) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let line = |source: Source| source.start.add(at).cast::<Line>().read();
+        let (mut x, y, z) = (line(a), line(b), line(c));
+        for lane in 0..LINE {
+            x[lane] = function(x[lane], y[lane], z[lane]);
+        }
+        out.add(at).cast::<Line>().write(x);
+    }
+    end_line();
 }

@@ -4,14 +4,16 @@ use std::ops::Range;
 
 use pulp::Arch;
 
-use super::heads::Data;
+use super::heads::{Data, Request};
 use super::math::with_primitive;
 use super::memory::{Arena, Block, CHUNK_ROWS, LINE, Matrix, PANEL, Placement, STAGGER, pieces};
+use super::prefetch::Upcoming;
 use super::program::Program;
 use super::shares::{PreparedPhase, Share};
 use super::simd::vectorized;
 use super::strip::{STRIP, Source};
-use crate::plan::{BufferId, Kernel, Phase, Plan, Uniform, Work};
+use crate::Result;
+use crate::plan::{Buffer, BufferId, Head, Kernel, Phase, Plan, Sink, Uniform, Work};
 
 /// The data and the outputs of a run.
 #[derive(Default)]
@@ -38,16 +40,16 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn new(plan: &Plan, placement: &Placement, programs: &[&Program]) -> Self {
+    pub fn new(plan: &Plan, placement: &Placement, programs: &[&Program]) -> Result<Self> {
         let most =
             |count: fn(&Program) -> usize| programs.iter().copied().map(count).max().unwrap_or(0);
-        Self {
-            locals: Arena::zeroed(placement.local),
-            head: Arena::zeroed(PANEL * PANEL),
-            temporaries: Arena::zeroed(most(|program| program.temporaries) * (STRIP + STAGGER)),
-            uniforms: Arena::zeroed(plan.uniforms.len() * PANEL),
+        Ok(Self {
+            locals: Arena::zeroed(placement.local)?,
+            head: Arena::zeroed(PANEL * PANEL)?,
+            temporaries: Arena::zeroed(most(|program| program.temporaries) * (STRIP + STAGGER))?,
+            uniforms: Arena::zeroed(plan.uniforms.len() * PANEL)?,
             sources: vec![Source::NONE; most(|program| program.passes.len())],
-        }
+        })
     }
 
     #[inline(always)]
@@ -69,6 +71,7 @@ pub struct Worker<'a> {
     pub step_in_run: usize,
     /// The rows of the data that this step takes.
     pub batch_rows: &'a [u32],
+    pub upcoming: Upcoming,
     placement: &'a Placement,
     shared: &'a Arena,
     thread: usize,
@@ -93,6 +96,7 @@ impl<'a> Worker<'a> {
             job,
             step_in_run: 0,
             batch_rows: &[],
+            upcoming: Upcoming::default(),
             placement,
             shared,
             thread,
@@ -162,19 +166,16 @@ impl<'a> Worker<'a> {
         match &prepared.shares[self.thread] {
             Share::Blocks(blocks) => {
                 for (index, block) in blocks {
-                    self.run_block(&phase.kernels[*index], &prepared.programs[*index], block);
+                    let (kernel, program) = (&phase.kernels[*index], &prepared.programs[*index]);
+                    self.expect(kernel, None, block);
+                    self.run_block(kernel, program, block);
                 }
             }
             Share::Rows(groups) => {
                 for (group, rows) in groups {
                     for chunk in pieces(rows.clone(), CHUNK_ROWS) {
-                        self.run_chunk(
-                            phase,
-                            &prepared.programs,
-                            *group,
-                            chunk.start > rows.start,
-                            chunk,
-                        );
+                        let continues = chunk.start > rows.start;
+                        self.run_chunk(phase, &prepared.programs, *group, continues, chunk);
                     }
                 }
             }
@@ -190,18 +191,56 @@ impl<'a> Worker<'a> {
         chunk: Range<usize>,
     ) {
         self.chunk_start = chunk.start;
-        for (kernel, program) in phase.kernels.iter().zip(programs) {
+        for (index, (kernel, program)) in phase.kernels.iter().zip(programs).enumerate() {
             if kernel.work == Work::Rows {
-                Block::cover(chunk.clone(), kernel.cols)
-                    .for_each(|block| self.run_block(kernel, program, &block));
+                for block in Block::cover(chunk.clone(), kernel.cols) {
+                    self.expect(kernel, Some(&phase.kernels[index + 1..]), &block);
+                    self.run_block(kernel, program, &block);
+                }
                 continue;
             }
             let sums = self.matrix(program.head_buffer.expect("a partial sum is only stored"));
             let rows = kernel.rows / self.plan.groups;
             for block in Block::cover(0..rows, kernel.cols) {
                 let out = sums.at(group * rows + block.rows.start, block.cols.start);
+                let partial = Some((chunk.clone(), continues));
                 // SAFETY: the group, and so its stretch of the sums, is in this thread's share.
-                unsafe { self.partial_sum(kernel, chunk.clone(), &block, (out, continues)) };
+                unsafe { self.head(kernel, Request { block: &block, out, partial }) };
+            }
+        }
+    }
+
+    /// Lists what the product of `block` should fetch as it goes: the shared memory that its
+    /// program will touch, and the next panel of right operands, of this kernel or a `later` one.
+    fn expect(&mut self, kernel: &Kernel, later: Option<&[Kernel]>, block: &Block) {
+        let right = |kernel: &Kernel| match kernel.head {
+            Some(Head::Matmul(_, right)) if kernel.work != Work::Partial => Some(right.matrix),
+            _ => None,
+        };
+        let Some(own) = right(kernel) else { return };
+        self.upcoming = Upcoming::default();
+        let next = match block.cols.end < kernel.cols {
+            true => Some((own, block.cols.end)),
+            false => later.into_iter().flatten().find_map(right).map(|buffer| (buffer, 0)),
+        };
+        if let Some((buffer, col)) =
+            next.filter(|_| block.rows.start == later.map_or(0, |_| self.chunk_start))
+        {
+            let panel = self.matrix(buffer);
+            self.upcoming.add(panel.at(0, col), panel.rows * panel.pitch(col));
+        }
+        for &(_, sink) in &kernel.stores {
+            let Sink::Buffer(buffer) = sink else { continue };
+            let (matrix, Block { rows, cols }) = (self.matrix(buffer), block);
+            match self.plan.buffers[buffer] {
+                Buffer { local: true, .. } => {}
+                Buffer { layout, .. } if layout.transposed => {
+                    self.upcoming.add(
+                        matrix.at(cols.start, rows.start),
+                        cols.len() * matrix.pitch(rows.start),
+                    );
+                }
+                _ => self.upcoming.add(matrix.at(rows.start, cols.start), block.floats()),
             }
         }
     }
@@ -212,7 +251,7 @@ impl<'a> Worker<'a> {
             None => self.scratch.head.at(0),
         };
         // SAFETY: the block is in this thread's share, and both places have room for one.
-        unsafe { self.head(kernel, block, head) };
+        unsafe { self.head(kernel, Request { block, out: head, partial: None }) };
         let strip_rows = STRIP / block.pitch() / LINE * LINE;
         vectorized(
             self.arch,

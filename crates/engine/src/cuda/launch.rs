@@ -12,6 +12,7 @@ use candle_core::cuda::cudarc::driver::{
     CudaContext, CudaEvent, CudaGraph, CudaStream, result, sys,
 };
 
+use super::device::exclusive;
 use super::failed;
 use super::library::{Product, WORKSPACE_BYTES};
 use super::source::Entry;
@@ -23,6 +24,7 @@ pub struct Module(sys::CUmodule);
 
 impl Module {
     pub fn load(cubin: &[u8]) -> Result<Self> {
+        let _turn = exclusive();
         // SAFETY: the image is NVRTC's own output.
         Ok(Self(unsafe { result::module::load_data(cubin.as_ptr().cast()) }.map_err(failed)?))
     }
@@ -43,6 +45,7 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
+        let _turn = exclusive();
         // SAFETY: the runner waits for its stream before it drops the module.
         let _ = unsafe { result::module::unload(self.0) };
     }
@@ -161,6 +164,7 @@ impl Sequence {
         context: &Arc<CudaContext>,
         arguments: Arguments,
     ) -> Result<CudaGraph> {
+        let _turn = exclusive();
         let count = if self.workspaces.is_some() { STREAMS } else { 1 };
         let streams = (0..count)
             .map(|_| context.new_stream())

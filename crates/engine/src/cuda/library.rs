@@ -1,7 +1,8 @@
 //! Wide matrix products, by cuBLASLt. Each is planned once, from its shapes alone.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::c_void;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::cuda::cudarc::cublas::sys::cublasOperation_t;
 use candle_core::cuda::cudarc::cublaslt::sys::{
@@ -35,12 +36,22 @@ unsafe impl<T: Copy> Send for Owned<T> {}
 // SAFETY: they are only read once made, and cuBLASLt's calls are thread-safe.
 unsafe impl<T: Copy> Sync for Owned<T> {}
 
+/// The handle for one device. Like the device, it lasts as long as the process.
 #[derive(Clone)]
 pub struct Library(Arc<Owned<sys::cublasLtHandle_t>>);
 
 impl Library {
-    pub fn open() -> Result<Self> {
-        Ok(Self(Arc::new(Owned(result::create_handle().map_err(failed)?, result::destroy_handle))))
+    /// For the device with this ordinal, whose context is bound.
+    pub fn open(ordinal: usize) -> Result<Self> {
+        static OPEN: Mutex<BTreeMap<usize, Library>> = Mutex::new(BTreeMap::new());
+        match OPEN.lock().unwrap_or_else(PoisonError::into_inner).entry(ordinal) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(new) => {
+                let handle =
+                    Owned(result::create_handle().map_err(failed)?, result::destroy_handle);
+                Ok(new.insert(Self(Arc::new(handle))).clone())
+            }
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 //! on the device.
 
 mod compiler;
+pub mod device;
 mod epilogue;
 mod launch;
 mod library;
@@ -14,8 +15,6 @@ mod runner;
 mod source;
 mod tiles;
 
-use candle_core::CudaDevice;
-use candle_core::cuda::cudarc::driver::{self, CudaContext, result, sys};
 use rushlight_autograd::{Precision, Tensor, Variable};
 
 use crate::graph::StepGraph;
@@ -23,8 +22,6 @@ use crate::plan::{Layout, Plan, Side, Target};
 use crate::{Error, Result};
 pub use runner::CudaRunner;
 
-/// The first with tensor cores for bf16 and tf32.
-const LEAST_CAPABILITY: (i32, i32) = (8, 0);
 /// Each block of row work streams all the weights, which stops paying at about this many.
 const MOST_FUSED_WEIGHTS: usize = 1 << 18;
 /// Fewer weights than this stay in the L1 cache, however many rows meet them.
@@ -80,42 +77,6 @@ pub fn compile_without_device(
     let plan = Plan::new(&StepGraph::new(outputs, updates)?, &Gpu(precision));
     let source = source::Source::new(&plan, precision, shared_limit).text;
     compiler::compile(&source, capability).map(|_| source)
-}
-
-/// A line about each device, or why there is none.
-pub fn describe_devices() -> Result<Vec<String>, String> {
-    use sys::CUdevice_attribute::*;
-    let describe = |ordinal| {
-        let device = result::device::get(ordinal)?;
-        // SAFETY: the driver has just named this device.
-        let attribute = |attribute| unsafe { result::device::get_attribute(device, attribute) };
-        let (major, minor) = (
-            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-        );
-        Ok(format!("{}, compute capability {major}.{minor}", result::device::get_name(device)?))
-    };
-    let found = CudaContext::device_count().and_then(|count| (0..count).map(describe).collect());
-    match found
-        .map_err(|error: driver::DriverError| format!("the CUDA driver reports {:?}", error.0))?
-    {
-        none if Vec::is_empty(&none) => Err("no CUDA device was found".to_owned()),
-        devices => Ok(devices),
-    }
-}
-
-/// Sets up a device that holds no tensor yet.
-pub fn prepare(device: &CudaDevice) {
-    // SAFETY: all work goes to the device's one stream; the others only ever capture graphs.
-    unsafe { device.disable_event_tracking() };
-}
-
-pub fn can_fuse(device: &CudaDevice) -> Result<bool> {
-    Ok(device.cuda_stream().context().compute_capability().map_err(failed)? >= LEAST_CAPABILITY)
-}
-
-pub fn free_memory(device: &CudaDevice) -> Result<usize> {
-    Ok(device.cuda_stream().context().mem_get_info().map_err(failed)?.0)
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {

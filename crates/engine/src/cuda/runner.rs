@@ -56,7 +56,12 @@ impl CudaRunner {
             context.attribute(shared_limit).map_err(failed)? as usize,
         );
 
-        let library = source.entries.iter().any(Option::is_none).then(Library::open).transpose()?;
+        let library = source
+            .entries
+            .iter()
+            .any(Option::is_none)
+            .then(|| Library::open(context.ordinal()))
+            .transpose()?;
         let bytes = source.arena.bytes + library.as_ref().map_or(0, |_| WORKSPACES_BYTES);
         backend.check_memory(bytes)?;
         let memory = stream.alloc_zeros::<u8>(bytes).map_err(failed)?;

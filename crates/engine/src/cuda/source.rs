@@ -75,10 +75,14 @@ impl Source {
                 return None;
             }
             let threads = rows.map_or(tiles::THREADS, |rows| rows.threads);
+            // Products hide their loads in registers, and all else hides them among many blocks.
+            let has_products =
+                phase.kernels.iter().any(|x| matches!(x.head, Some(Head::Matmul(..))));
+            let blocks = if has_products { 1 } else { 1024 / threads };
             let parameters = "char* arena, const Cursor* __restrict__ cursor, u32 ahead";
             emit!(
                 code,
-                "extern \"C\" __global__ __launch_bounds__({threads}) void {name}({parameters}) {{"
+                "extern \"C\" __global__ __launch_bounds__({threads}, {blocks}) void {name}({parameters}) {{"
             );
             epilogue::uniforms(&mut code, plan, phase, &arena);
             let (blocks, shared_bytes) = match rows {

@@ -1,0 +1,66 @@
+//! Finding and opening CUDA devices.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use candle_core::cuda::cudarc::driver::{self, CudaContext, result, sys};
+use candle_core::{CudaDevice, Device};
+
+use super::failed;
+use crate::Result;
+
+/// The first with tensor cores for bf16 and tf32.
+const LEAST_CAPABILITY: (i32, i32) = (8, 0);
+
+/// A line about each device, or why there is none.
+pub fn describe_all() -> Result<Vec<String>, String> {
+    use sys::CUdevice_attribute::*;
+    let describe = |ordinal| {
+        let device = result::device::get(ordinal)?;
+        // SAFETY: the driver has just named this device.
+        let attribute = |attribute| unsafe { result::device::get_attribute(device, attribute) };
+        let (major, minor) = (
+            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        );
+        Ok(format!("{}, compute capability {major}.{minor}", result::device::get_name(device)?))
+    };
+    let found = CudaContext::device_count().and_then(|count| (0..count).map(describe).collect());
+    match found
+        .map_err(|error: driver::DriverError| format!("the CUDA driver reports {:?}", error.0))?
+    {
+        none if Vec::is_empty(&none) => Err("no CUDA device was found".to_owned()),
+        devices => Ok(devices),
+    }
+}
+
+/// The process's one candle device for this ordinal, so that all backends can share tensors. It is
+/// never closed, since that would synchronise the context under another thread's capture.
+pub fn open(ordinal: usize) -> Result<Device> {
+    static OPEN: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(device) = open.get(&ordinal) {
+        return Ok(device.clone());
+    }
+    let device = Device::new_cuda_with_stream(ordinal)?;
+    // SAFETY: it holds no tensor yet, and all work goes to its one stream. The others only ever
+    // capture graphs.
+    unsafe { device.as_cuda_device()?.disable_event_tracking() };
+    open.insert(ordinal, device.clone());
+    Ok(device)
+}
+
+/// Held during a capture, and during any call that may synchronise the whole context, which would
+/// void one.
+pub fn exclusive() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn can_fuse(device: &CudaDevice) -> Result<bool> {
+    Ok(device.cuda_stream().context().compute_capability().map_err(failed)? >= LEAST_CAPABILITY)
+}
+
+pub fn free_memory(device: &CudaDevice) -> Result<usize> {
+    Ok(device.cuda_stream().context().mem_get_info().map_err(failed)?.0)
+}
