@@ -52,7 +52,9 @@ def runner(
         losses = optax.softmax_cross_entropy_with_integer_labels(x.astype(jnp.float32), y)
         return jnp.mean(losses)
 
-    def steps(state: State, x: jax.Array, y: jax.Array, order: jax.Array) -> tuple[State, jax.Array]:
+    def steps(
+        state: State, x: jax.Array, y: jax.Array, order: jax.Array
+    ) -> tuple[State, jax.Array]:
         def step(state: State, rows: jax.Array) -> tuple[State, jax.Array]:
             layers, moments = state
             value, gradients = jax.value_and_grad(loss)(layers, x[rows], y[rows])

@@ -66,7 +66,10 @@ def train(case: Case) -> dict[str, torch.Tensor]:
     if case.loss == "mse":
         y, loss_of = torch.randn(case.rows, case.widths[-1]).double(), torch.nn.MSELoss().forward
     else:
-        y, loss_of = torch.randint(case.widths[-1], (case.rows,)), torch.nn.CrossEntropyLoss().forward
+        y, loss_of = (
+            torch.randint(case.widths[-1], (case.rows,)),
+            torch.nn.CrossEntropyLoss().forward,
+        )
 
     record = {"x": x, "y": y} | {f"first.{k}": v.clone() for k, v in model.state_dict().items()}
     optimizer = make_optimizer(case, model)

@@ -46,7 +46,12 @@ fn bad_tables_name_the_cause() {
     let sandbox = Sandbox::new();
     sandbox.fails("train nowhere.csv", 1, "nowhere.csv: there is no such file");
     let packed = gzip(pets().as_bytes());
-    let tables: [(Vec<u8>, _); 10] = [
+    let tables: [(Vec<u8>, _); 12] = [
+        ((pets() + "Total,,\n").into(), "line 42 holds totals"),
+        (
+            (0..30).fold("a,b\n".to_owned(), |csv, x| csv + &format!("{x} mm,{}\n", x % 2)).into(),
+            "`0 mm` is not",
+        ),
         ("".into(), "it is empty"),
         ("a,b\n".into(), "no rows"),
         ((pets() + "3.5,gr").into(), "line 42 has 2 cells, but line 1 has 3"),

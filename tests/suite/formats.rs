@@ -81,3 +81,14 @@ fn images_read_the_same_from_idx_and_npz() {
     );
     assert_eq!(sandbox.json("eval run floats.npz")["accuracy"], 1.0);
 }
+
+#[test]
+fn labels_that_look_alike_are_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pets.csv", pets() + "1,Grey,cat.\n");
+    let (_, notes) = sandbox.run("train pets.csv --epochs 1");
+    assert!(
+        notes.contains("`cat` and `cat.` are") && notes.contains("`grey` and `Grey` are"),
+        "{notes}"
+    );
+}

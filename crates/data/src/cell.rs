@@ -1,5 +1,9 @@
 //! What the text of a cell means.
 
+use std::collections::{HashMap, HashSet};
+
+use unicode_normalization::UnicodeNormalization;
+
 use crate::error::quoted;
 use crate::samples::Column;
 
@@ -25,6 +29,17 @@ pub fn identity(cell: &str) -> &str {
     }
 }
 
+/// A note about two of `names` that look like one name typed in two ways, if there are such.
+pub fn note_lookalikes(column: &Column, names: &[String]) -> Option<String> {
+    let mut seen = HashMap::new();
+    names.iter().find_map(|name| {
+        let plain = name.trim_end_matches('.').nfkc().collect::<String>().to_lowercase();
+        let (column, twin, name) =
+            (quoted(&column.name), quoted(seen.insert(plain, name)?), quoted(name));
+        Some(format!("{column}: {twin} and {name} are spelled differently, so they are kept apart"))
+    })
+}
+
 impl Column {
     /// Whether most cells are numbers, or spelled so much like them (`1,5`, `$3`, `7%`, a date) that
     /// reading them as categories would be a mistake.
@@ -35,7 +50,20 @@ impl Column {
         let present = self.cells().filter(|cell| !is_missing(cell));
         let votes =
             present.map(|cell| if resembles(cell) || number(cell).is_some() { 1 } else { -1 });
-        votes.sum::<i64>() > 0
+        votes.sum::<i64>() > 0 || self.has_quantities()
+    }
+
+    /// Whether the cells are many different numbers with one unit, such as `39.1 mm`.
+    fn has_quantities(&self) -> bool {
+        const MOST_CATEGORIES: usize = 20;
+        let (mut amounts, mut units) = (HashSet::new(), HashSet::new());
+        let all_split = self.cells().filter(|cell| !is_missing(cell)).all(|cell| {
+            let amount = cell.trim_end_matches(|c: char| !c.is_ascii_digit());
+            amounts.insert(amount);
+            units.insert(&cell[amount.len()..]);
+            units.len() == 1 && number(amount).is_some()
+        });
+        all_split && amounts.len() > MOST_CATEGORIES
     }
 
     /// Each cell's number, or NaN where it is missing.

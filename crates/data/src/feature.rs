@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Scaling;
-use crate::cell::{identity, is_missing};
+use crate::cell::{identity, is_missing, note_lookalikes};
 use crate::error::quoted;
 use crate::samples::Column;
 
@@ -62,8 +62,9 @@ impl Feature {
         }
         let mut levels: Vec<_> = counts.into_iter().collect();
         levels.sort_by_key(|&(level, count)| (std::cmp::Reverse(count), level));
-        let levels =
+        let levels: Vec<_> =
             levels.into_iter().take(MOST_LEVELS).map(|(level, _)| level.to_owned()).collect();
+        notes.extend(note_lookalikes(column, &levels));
         Ok(Some(Self::Category { name, levels }))
     }
 

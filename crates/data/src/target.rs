@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::Scaling;
-use crate::cell::{identity, is_missing, number};
+use crate::cell::{identity, is_missing, note_lookalikes, number};
 use crate::error::{quoted, some_of};
 use crate::samples::Column;
 
@@ -103,6 +103,7 @@ impl Target {
         let could_be_number = task.is_none() && labels.iter().all(|label| number(label).is_some());
         let hint = if could_be_number { " (--task regression reads it as a number)" } else { "" };
         notes.push(format!("predicting {shown} as {} classes{hint}", labels.len()));
+        notes.extend(note_lookalikes(column, &labels));
         Ok(Self::Classes { name, labels })
     }
 

@@ -56,6 +56,9 @@ pub fn read(reader: impl Read) -> Result<Table, String> {
     if lines.is_empty() {
         return Err("it has a header, but no rows".to_owned());
     }
+    if ends_with_totals(&columns) {
+        return Err(format!("line {} holds totals, not data; remove it", lines[lines.len() - 1]));
+    }
     let lines: Arc<[u64]> = lines.into();
     // A separator at the end of every line makes a column with no name and nothing in it.
     columns.retain(|column| !(column.name.is_empty() && column.cells().all(str::is_empty)));
@@ -84,6 +87,16 @@ fn is_header(first: &StringRecord, second: Option<&StringRecord>) -> bool {
     numbers.is_empty()
         || (counts_up && second.is_some())
         || first.iter().zip(second.into_iter().flatten()).any(names_a_number)
+}
+
+fn ends_with_totals(columns: &[Column]) -> bool {
+    let is_total = |cell: &str| {
+        ["total", "totals", "grand total"].iter().any(|x| cell.eq_ignore_ascii_case(x))
+    };
+    let only_last = |column: &Column| {
+        column.len() > 2 && column.cells().position(is_total) == Some(column.len() - 1)
+    };
+    columns.first().is_some_and(only_last)
 }
 
 fn columns(first: &StringRecord, has_header: bool) -> Result<Vec<Column>, String> {

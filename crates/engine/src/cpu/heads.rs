@@ -47,6 +47,7 @@ impl Worker<'_> {
                     out,
                     accumulate,
                     upcoming: &mut self.upcoming,
+                    idle: self.scratch.head.at(0),
                 };
                 // SAFETY: by the plan, the operands are complete. Only row work has blocks that
                 // start within a panel, and it has no transposed left operand.
@@ -97,12 +98,12 @@ impl Worker<'_> {
         block: &Block,
         out: &mut [f32],
     ) {
+        let batch_rows = self.batch_rows;
         // A short batch repeats its last row, so that the rows without data stay harmless.
-        let start =
-            |row: usize| self.batch_rows[row.min(self.batch_rows.len() - 1)] as usize * cols;
+        let start = |row: usize| batch_rows[row.min(batch_rows.len() - 1)] as usize * cols;
         let request = |at: usize, count: usize| {
             for offset in (0..count).step_by(LINE * size_of::<f32>() / size_of::<T>()) {
-                prefetch(data.as_ptr().wrapping_add(at + offset).cast());
+                prefetch(data.as_ptr().wrapping_add(at + offset));
             }
         };
         if block.cols.start == 0 {

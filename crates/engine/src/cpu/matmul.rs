@@ -7,7 +7,7 @@ use std::ops::Range;
 use pulp::{Arch, Simd, WithSimd};
 
 use super::memory::{Block, LINE, Matrix, PANEL, pieces};
-use super::prefetch::{Upcoming, prefetch};
+use super::prefetch::{Upcoming, prefetch, prefetch_to_write};
 
 /// `out[i, j] = Σ left[i, k] right[k, j]` over `terms`, for the `i` and `j` of `block`.
 pub struct Product<'a> {
@@ -20,6 +20,8 @@ pub struct Product<'a> {
     /// Whether to add to what `out` holds.
     pub accumulate: bool,
     pub upcoming: &'a mut Upcoming,
+    /// 64 lines of the thread's own, to ask for when nothing is upcoming.
+    pub idle: *const f32,
 }
 
 /// Where a tile's operands are, and how they move from term to term.
@@ -108,7 +110,9 @@ impl Product<'_> {
                 false => (self.left.at(i, k), self.left.pitch(k), 1),
             };
             let walk = Walk { left, row_step, term_step, right, pitch };
-            let ahead = self.upcoming.take(count).unwrap_or(right);
+            let Upcoming { reads, writes } = self.upcoming;
+            let ahead =
+                (reads.take(count).unwrap_or(right), writes.take(count).unwrap_or(self.idle));
             // SAFETY: `compute`'s caller vouches for both operands. The arms differ only in that
             // constant steps become part of the instructions.
             unsafe {
@@ -145,10 +149,11 @@ unsafe fn add_terms<S: Simd, const ROWS: usize, const VECTORS: usize>(
     sums: &mut [[S::f32s; VECTORS]; ROWS],
     walk: Walk,
     count: usize,
-    ahead: *const f32,
+    (to_read, to_write): (*const f32, *const f32),
 ) {
     for term in 0..count {
-        prefetch(ahead.wrapping_add(term * LINE));
+        prefetch(to_read.wrapping_add(term * LINE));
+        prefetch_to_write(to_write.wrapping_add(term * LINE));
         // SAFETY: passed on to the caller.
         unsafe {
             let vectors = walk.right.add(term * walk.pitch).cast::<[S::f32s; VECTORS]>().read();

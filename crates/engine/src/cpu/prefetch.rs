@@ -1,47 +1,118 @@
 //! Asks for memory before it is needed, so that waiting for it overlaps arithmetic.
+//!
+//! Much of what a phase touches was last touched by another core, which is slower than DRAM.
 
-use super::memory::LINE;
+use super::memory::{Block, LINE, PANEL};
+use super::worker::Worker;
+use crate::plan::{Head, Kernel, Sink};
 
 const MOST_REGIONS: usize = 6;
 
 /// Starts to bring a line into the L2 cache. Any address will do.
 #[inline(always)]
-pub fn prefetch(address: *const f32) {
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing, and cannot fault.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     let _ = address;
 }
 
-/// What a thread will need after the product that it is on, which asks for a line with each term.
+/// Starts to take a line away from other cores. Any address will do.
+#[inline(always)]
+pub fn prefetch_to_write(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing, and cannot fault.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// Regions that a thread will need after the product that it is on, which asks for one line of
+/// them with each term.
 #[derive(Clone, Copy, Default)]
-pub struct Upcoming {
-    /// The address of each region, and the floats that it has left.
+pub struct Regions {
+    /// The address of each, and the lines that it has left.
     regions: [(usize, usize); MOST_REGIONS],
     count: usize,
 }
 
-impl Upcoming {
-    /// The last region to be added is the first to be fetched.
-    #[inline(always)]
-    pub fn add(&mut self, start: *const f32, floats: usize) {
+impl Regions {
+    fn add(&mut self, start: *const f32, floats: usize) {
         if let Some(region) = self.regions.get_mut(self.count) {
-            *region = (start.addr(), floats);
+            *region = (start.addr(), floats / LINE);
             self.count += 1;
         }
     }
 
-    /// The start of the next so many lines, if any are left.
+    /// The start of the next so many lines, if there are that many: those beyond a region's end
+    /// may be another thread's.
     #[inline(always)]
     pub fn take(&mut self, lines: usize) -> Option<*const f32> {
-        let (address, floats) = &mut self.regions[self.count.checked_sub(1)?];
-        let start = std::ptr::without_provenance(*address);
+        let (address, left) = &mut self.regions[self.count.checked_sub(1)?];
+        let start = (*left >= lines).then_some(std::ptr::without_provenance(*address));
         *address += lines * LINE * size_of::<f32>();
-        *floats = floats.saturating_sub(lines * LINE);
-        self.count -= usize::from(*floats == 0);
-        Some(start)
+        *left = left.saturating_sub(lines);
+        self.count -= usize::from(*left == 0);
+        start
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Upcoming {
+    pub reads: Regions,
+    pub writes: Regions,
+}
+
+impl Worker<'_> {
+    /// Has the operands of a block of a product fetched, but for those of the `present` one.
+    pub fn expect_operands(&mut self, next: (&Kernel, &Block), present: Option<(&Kernel, &Block)>) {
+        let panels = |(kernel, block)| self.operand_panels(kernel, block);
+        let (next, present) = (panels(next), present.and_then(panels).unwrap_or_default());
+        self.upcoming.reads.count = 0;
+        for (start, floats) in
+            next.into_iter().flatten().filter(|panel| panel.1 > 0 && !present.contains(panel))
+        {
+            self.upcoming.reads.add(start, floats);
+        }
+    }
+
+    /// Has the shared memory that a block's program will overwrite fetched.
+    pub fn expect_stores(&mut self, kernel: &Kernel, block: &Block) {
+        let Block { rows, cols } = block;
+        self.upcoming.writes.count = 0;
+        for &(_, sink) in &kernel.stores {
+            let Sink::Buffer(id) = sink else { continue };
+            let (buffer, matrix) = (self.plan.buffers[id], self.matrix(id));
+            match (buffer.local, buffer.layout.transposed) {
+                (false, false) => {
+                    self.upcoming.writes.add(matrix.at(rows.start, cols.start), block.floats())
+                }
+                (false, true) if rows.start % PANEL == 0 => {
+                    self.upcoming.writes.add(
+                        matrix.at(cols.start, rows.start),
+                        cols.len() * matrix.pitch(rows.start),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The panels that a block of a product reads whole.
+    fn operand_panels(&self, kernel: &Kernel, block: &Block) -> Option<[(*const f32, usize); 2]> {
+        let Some(Head::Matmul(left, right)) = kernel.head else { return None };
+        let panel = |buffer, col| {
+            let matrix = self.matrix(buffer);
+            (matrix.at(0, col).cast_const(), matrix.rows * matrix.pitch(col))
+        };
+        let left = if left.transposed {
+            panel(left.matrix, block.rows.start)
+        } else {
+            (std::ptr::null(), 0)
+        };
+        Some([panel(right.matrix, block.cols.start), left])
     }
 }

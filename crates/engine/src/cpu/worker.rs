@@ -13,7 +13,7 @@ use super::shares::{PreparedPhase, Share};
 use super::simd::vectorized;
 use super::strip::{STRIP, Source};
 use crate::Result;
-use crate::plan::{Buffer, BufferId, Head, Kernel, Phase, Plan, Sink, Uniform, Work};
+use crate::plan::{BufferId, Head, Kernel, Phase, Plan, Uniform, Work};
 
 /// The data and the outputs of a run.
 #[derive(Default)]
@@ -31,7 +31,7 @@ unsafe impl Sync for Job<'_> {}
 /// A thread's own memory.
 pub struct Scratch {
     locals: Arena,
-    head: Arena,
+    pub head: Arena,
     temporaries: Arena,
     /// Each uniform, repeated to fill a row of a panel.
     uniforms: Arena,
@@ -165,9 +165,14 @@ impl<'a> Worker<'a> {
     pub fn run_phase(&mut self, phase: &Phase, prepared: &PreparedPhase) {
         match &prepared.shares[self.thread] {
             Share::Blocks(blocks) => {
-                for (index, block) in blocks {
+                for (at, (index, block)) in blocks.iter().enumerate() {
                     let (kernel, program) = (&phase.kernels[*index], &prepared.programs[*index]);
-                    self.expect(kernel, None, block);
+                    let next =
+                        blocks.get(at + 1).map(|(index, block)| (&phase.kernels[*index], block));
+                    if let Some(next) = next {
+                        self.expect_operands(next, Some((kernel, block)));
+                    }
+                    self.expect_stores(kernel, block);
                     self.run_block(kernel, program, block);
                 }
             }
@@ -191,10 +196,25 @@ impl<'a> Worker<'a> {
         chunk: Range<usize>,
     ) {
         self.chunk_start = chunk.start;
-        for (index, (kernel, program)) in phase.kernels.iter().zip(programs).enumerate() {
+        let panel = |col: usize, cols: usize| Block {
+            rows: chunk.clone(),
+            cols: col..cols.min(col + PANEL),
+        };
+        let mut later_products =
+            phase.kernels.iter().filter(|kernel| is_row_product(kernel)).skip(1);
+        for (kernel, program) in phase.kernels.iter().zip(programs) {
             if kernel.work == Work::Rows {
                 for block in Block::cover(chunk.clone(), kernel.cols) {
-                    self.expect(kernel, Some(&phase.kernels[index + 1..]), &block);
+                    if is_row_product(kernel) && block.rows.start == chunk.start {
+                        let next = match block.cols.end < kernel.cols {
+                            true => Some((kernel, block.cols.end)),
+                            false => later_products.next().map(|next| (next, 0)),
+                        };
+                        if let Some((next, col)) = next {
+                            self.expect_operands((next, &panel(col, next.cols)), None);
+                        }
+                    }
+                    self.expect_stores(kernel, &block);
                     self.run_block(kernel, program, &block);
                 }
                 continue;
@@ -206,41 +226,6 @@ impl<'a> Worker<'a> {
                 let partial = Some((chunk.clone(), continues));
                 // SAFETY: the group, and so its stretch of the sums, is in this thread's share.
                 unsafe { self.head(kernel, Request { block: &block, out, partial }) };
-            }
-        }
-    }
-
-    /// Lists what the product of `block` should fetch as it goes: the shared memory that its
-    /// program will touch, and the next panel of right operands, of this kernel or a `later` one.
-    fn expect(&mut self, kernel: &Kernel, later: Option<&[Kernel]>, block: &Block) {
-        let right = |kernel: &Kernel| match kernel.head {
-            Some(Head::Matmul(_, right)) if kernel.work != Work::Partial => Some(right.matrix),
-            _ => None,
-        };
-        let Some(own) = right(kernel) else { return };
-        self.upcoming = Upcoming::default();
-        let next = match block.cols.end < kernel.cols {
-            true => Some((own, block.cols.end)),
-            false => later.into_iter().flatten().find_map(right).map(|buffer| (buffer, 0)),
-        };
-        if let Some((buffer, col)) =
-            next.filter(|_| block.rows.start == later.map_or(0, |_| self.chunk_start))
-        {
-            let panel = self.matrix(buffer);
-            self.upcoming.add(panel.at(0, col), panel.rows * panel.pitch(col));
-        }
-        for &(_, sink) in &kernel.stores {
-            let Sink::Buffer(buffer) = sink else { continue };
-            let (matrix, Block { rows, cols }) = (self.matrix(buffer), block);
-            match self.plan.buffers[buffer] {
-                Buffer { local: true, .. } => {}
-                Buffer { layout, .. } if layout.transposed => {
-                    self.upcoming.add(
-                        matrix.at(cols.start, rows.start),
-                        cols.len() * matrix.pitch(rows.start),
-                    );
-                }
-                _ => self.upcoming.add(matrix.at(rows.start, cols.start), block.floats()),
             }
         }
     }
@@ -272,4 +257,8 @@ impl<'a> Worker<'a> {
             },
         );
     }
+}
+
+fn is_row_product(kernel: &Kernel) -> bool {
+    kernel.work == Work::Rows && matches!(kernel.head, Some(Head::Matmul(..)))
 }
