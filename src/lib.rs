@@ -1,31 +1,17 @@
 //! A small, fast training framework on candle.
 //!
-//! Tensors record a graph, [`grad`] differentiates it, and a [`Step`] compiles it for a device.
+//! A [`Tensor`] records a graph, and [`grad`] differentiates it. A [`Trainer`] runs the usual loop,
+//! a [`Step`] is one compiled step for a loop of your own, and a [`Predictor`] is a trained model as
+//! a candle module. Data goes in and comes out as candle tensors, which are called [`Data`] here.
 //!
-//! ```
-//! use rushlight::candle::{Device, Tensor as Data};
-//! use rushlight::nn::{Activation, AdamW, Mlp, Module, Optimizer, Pass, loss};
-//! use rushlight::{Backend, BackendOptions, Order, Purpose, Step, Tensor};
-//!
-//! let backend = Backend::new(BackendOptions::default(), Purpose::Training)?;
-//! let model = Mlp::new(&[2, 16, 2], Activation::Tanh, 0)?;
-//! let logits = model.forward(&Tensor::input("x", &[4, 2]), &mut Pass::training());
-//! let loss = loss::cross_entropy(&logits, &Tensor::input("y", &[4]));
-//! let updates = AdamW::new(0.05).minimize(&loss, &model.parameters())?;
-//! let mut step = Step::compile(&backend, &[loss], &updates)?;
-//!
-//! let x = Data::new(&[[0_f32, 0.], [0., 1.], [1., 0.], [1., 1.]], &Device::Cpu)?;
-//! let y = Data::new(&[0_u32, 1, 1, 0], &Device::Cpu)?;
-//! let order = Order::new([0, 1, 2, 3].repeat(200), &backend)?;
-//! let losses = step.run(&[("x", &x), ("y", &y)], &order)?[0].to_vec1::<f32>()?;
-//! assert!(losses[199] < 0.01);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../docs/library.md")]
 
 pub use candle_core as candle;
-pub use rushlight_autograd::{Error as GraphError, Precision, Tensor, Variable, grad};
-pub use rushlight_engine::{
-    Backend, BackendOptions, DeviceChoice, DeviceInfo, Error, Executor, Order, Purpose, Result,
-    Step, devices,
-};
+/// A tensor that holds values, where a [`Tensor`] only describes them.
+pub use candle_core::Tensor as Data;
+pub use rushlight_autograd::{Axes, Error as GraphError, Precision, Tensor, Variable, grad};
+pub use rushlight_engine::{Backend, DeviceChoice, Error as StepError, Executor, Order, Step};
 pub use rushlight_nn as nn;
+pub use rushlight_train::{
+    Epoch, Error, History, Predictor, Result, Trainer, load_weights, save_weights,
+};

@@ -1,9 +1,7 @@
 //! The fused executors against the candle executor, on networks that reach each kind of plan.
 
-use std::num::NonZeroUsize;
-
-use rushlight::nn::{Activation, AdamW, Schedule};
-use rushlight::{Backend, BackendOptions, DeviceChoice, Precision, Purpose};
+use rushlight::nn::{Activation, AdamW, schedule};
+use rushlight::{Backend, DeviceChoice, Precision};
 
 use crate::network::Network;
 use crate::support::{PRECISIONS, assert_close, assert_losses_close, floats, fused, name, oracle};
@@ -52,7 +50,7 @@ fn check((widths, batch, activation, dropout): Shape) {
         }
     }
 
-    let optimizer = AdamW::new(Schedule::Cosine.rate(3e-4, 50));
+    let optimizer = AdamW::new(schedule::cosine(3e-4, 50));
     let expected = network().train(&oracle(Precision::F32), &optimizer, 50);
     for backend in fused(Precision::F32) {
         assert_losses_close(&network().train(&backend, &optimizer, 50), &expected, &name(&backend));
@@ -73,21 +71,20 @@ fn check((widths, batch, activation, dropout): Shape) {
 
 #[test]
 fn a_run_repeats_bit_for_bit_on_any_number_of_threads() {
-    let on_threads = [1, 3].map(|threads| {
-        let options = BackendOptions {
-            device: DeviceChoice::Cpu,
-            threads: NonZeroUsize::new(threads),
-            ..Default::default()
-        };
-        Backend::new(options, Purpose::Training).unwrap()
-    });
+    let on_threads =
+        [1, 3].map(|threads| Backend::new(DeviceChoice::Cpu).unwrap().with_threads(threads));
     let twice = fused(Precision::Bf16).map(|backend| [backend.clone(), backend]);
     for backends in twice.chain([on_threads]) {
         for &(widths, batch, activation, dropout) in SHAPES.iter().skip(5).step_by(3) {
             let weights = backends.each_ref().map(|backend| {
                 let network = Network::random(widths, batch, activation, dropout);
                 network.train(backend, &AdamW::new(1e-2), 9);
-                network.parameters.iter().map(|x| floats(&x.value().unwrap())).collect::<Vec<_>>()
+                network
+                    .parameters
+                    .all()
+                    .iter()
+                    .map(|x| floats(&x.value().unwrap()))
+                    .collect::<Vec<_>>()
             });
             assert!(weights[0] == weights[1], "{} {widths:?}", name(&backends[0]));
         }
@@ -97,7 +94,9 @@ fn a_run_repeats_bit_for_bit_on_any_number_of_threads() {
 #[test]
 fn a_network_takes_two_phases() {
     for backend in fused(Precision::Bf16) {
-        for (activation, batch) in Activation::ALL.into_iter().zip([1, 64, 64, 300, 8192]) {
+        for (activation, batch) in
+            Activation::ALL.iter().copied().zip([1, 64, 64, 300, 8192].into_iter().cycle())
+        {
             let network = Network::random(&[64, 64, 64, 1 + batch % 7], batch, activation, 0.1);
             let plan = network.compile(&backend, &AdamW::new(1e-3)).to_string();
             assert_eq!(plan.matches("phase").count(), 2, "{}:\n{plan}", name(&backend));

@@ -46,7 +46,10 @@ fn bad_tables_name_the_cause() {
     let sandbox = Sandbox::new();
     sandbox.fails("train nowhere.csv", 1, "nowhere.csv: there is no such file");
     let packed = gzip(pets().as_bytes());
-    let tables: [(Vec<u8>, _); 12] = [
+    let tables: [(Vec<u8>, _); 15] = [
+        (pets().replacen("dog", "\"dog", 1).into(), "line 3 opens a quote that is never closed"),
+        ("a,b\r\n\r\n1,x\r\n2,y\r\nbad,x\r\n".into(), "line 5, column `a`"),
+        ("a,b\n1,0\n2,1\n3,oops\n".into(), "line 4, column `b`: `oops` is not"),
         ((pets() + "Total,,\n").into(), "line 42 holds totals"),
         (
             (0..30).fold("a,b\n".to_owned(), |csv, x| csv + &format!("{x} mm,{}\n", x % 2)).into(),
@@ -95,8 +98,13 @@ fn bad_arrays_name_the_cause() {
         [("x_test", npy("|u1", "1, 4", false, &[0; 4])), ("y_test", npy("|u1", "1", false, &[10]))];
     let whole = npz(&[("x", x.clone()), ("y", y.clone())]);
     let infinite = f32::INFINITY.to_le_bytes().repeat(60);
+    let huge = [1e200_f64, 0.0].map(f64::to_le_bytes).concat().repeat(30);
     let archives = [
         (whole[..whole.len() / 2].into(), "cut short"),
+        (
+            npz(&[("x", npy("<f8", "60, 1", false, &huge)), ("y", y.clone())]),
+            "too large to train on",
+        ),
         (npz(&[("arr_0", x.clone())]), "needs `x` or `x_train`, but has `arr_0`"),
         (npz(&[("x", x.clone())]), "no labels"),
         (npz(&[("x", npy("<f8", "99999999999, 4", false, &pixels))]), "cut short"),
@@ -163,7 +171,11 @@ fn a_run_is_never_replaced_unasked_or_by_a_failed_one() {
     for device in devices() {
         let line =
             format!("train digits --out run --force --optimizer sgd --lr 1e6 --device {device}");
-        sandbox.fails(&line, 1, "training diverged in epoch 1, by step 2: try a smaller --lr");
+        sandbox.fails(&line, 1, "training diverged in epoch 1, by step 2: try a smaller");
+        let once = format!(
+            "train diabetes --optimizer sgd --lr 1e6 --epochs 1 --batch 500 --device {device}"
+        );
+        sandbox.fails(&once, 1, "training diverged");
     }
     assert!(sandbox.read("run/model.safetensors") == model);
 }

@@ -198,3 +198,36 @@ fn devices_lists_what_can_be_used() {
         assert!(listed.iter().any(|x| x["device"] == device.to_string() && x["available"] == true));
     }
 }
+
+#[test]
+fn training_on_from_a_model_reads_the_data_as_it_does() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pets.csv", pets());
+    sandbox.run("train pets.csv --out run");
+    sandbox.write("few.csv", "colour,size,pet\nbrown,21,dog\nbrown,25,dog\n");
+    sandbox.run("train few.csv --out more --init run --lr 0 --epochs 1");
+    assert!(sandbox.read("more/model.safetensors") == sandbox.read("run/model.safetensors"));
+}
+
+#[test]
+fn each_optimizer_schedule_and_loss_learns() {
+    let sandbox = Sandbox::new();
+    for flags in [
+        "--optimizer adam --schedule one-cycle --activation mish --label-smoothing 0.1",
+        "--optimizer nesterov --schedule step --activation selu --clip 1",
+        "--optimizer rmsprop --warmup 20 --activation leaky-relu",
+        "--optimizer muon --activation sine --patience 2",
+    ] {
+        let run = sandbox.json(&format!("train digits --epochs 8 --hidden 64 {flags}"));
+        assert!(number(&run["validation"]["accuracy"]) > 0.92, "{flags}: {run}");
+    }
+    // The median of these targets is 0.5, and their mean 10.4.
+    sandbox.write("skew.csv", "x,y\n".to_owned() + &"1,0.5\n".repeat(9) + "1,99.5\n");
+    for (loss, expected) in [("mse", 10.4), ("mae", 0.5), ("huber", 3.8)] {
+        sandbox.run(&format!("train skew.csv --out run --force --validation 0 --loss {loss}"));
+        assert!(
+            (number(&sandbox.json("predict run skew.csv")["prediction"][0]) - expected).abs() < 0.1,
+            "{loss}"
+        );
+    }
+}

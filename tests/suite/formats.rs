@@ -88,7 +88,28 @@ fn labels_that_look_alike_are_pointed_out() {
     sandbox.write("pets.csv", pets() + "1,Grey,cat.\n");
     let (_, notes) = sandbox.run("train pets.csv --epochs 1");
     assert!(
-        notes.contains("`cat` and `cat.` are") && notes.contains("`grey` and `Grey` are"),
+        notes.contains("`cat` and `cat.` are") && notes.contains("`Grey` and `grey` are"),
         "{notes}"
     );
+}
+
+#[test]
+fn every_row_gets_a_prediction() {
+    let sandbox = Sandbox::new();
+    sandbox.write("bare.csv", "1,2,3,a\n9,5,7,b\n".repeat(9));
+    sandbox.run("train bare.csv --out run --no-header");
+    sandbox.write("rows.csv", "1,2,3\n,,\n9,5,7\n\n");
+    let predictions = &sandbox.json("predict run rows.csv")["prediction"];
+    assert_eq!(
+        (&predictions[0], &predictions[2], predictions.get(3)),
+        (&"a".into(), &"b".into(), None)
+    );
+}
+
+#[test]
+fn spellings_of_one_number_are_one_class() {
+    let sandbox = Sandbox::new();
+    sandbox.write("signs.csv", "x,y\n1,-0\n2,0.0\n3,+1\n4,1\n5,None\n");
+    sandbox.run("train signs.csv --out run --epochs 1");
+    assert!(sandbox.run("predict run signs.csv").0.starts_with("prediction,p_0,p_+1\n"));
 }

@@ -9,7 +9,10 @@ mod formats;
 #[cfg(feature = "cuda")]
 mod kernels;
 mod network;
+mod ops;
+mod optimizers;
 mod pytorch;
 mod random_graphs;
 mod steps;
 mod support;
+mod training;

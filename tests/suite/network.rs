@@ -1,13 +1,13 @@
 //! A network with its loss and data, as the library's users would write it.
 
 use rushlight::candle::Tensor as Data;
-use rushlight::nn::{Activation, Mlp, Module, Optimizer, Pass, loss};
-use rushlight::{Backend, Order, Step, Tensor, Variable, grad};
+use rushlight::nn::{Activation, Mlp, Module, Optimizer, Parameters, Pass, loss};
+use rushlight::{Backend, Order, Step, Tensor, grad};
 
 use crate::support::{floats, noise};
 
 pub struct Network {
-    pub parameters: Vec<Variable>,
+    pub parameters: Parameters,
     pub loss: Tensor,
     batch: usize,
     x: Data,
@@ -16,7 +16,7 @@ pub struct Network {
 
 impl Network {
     /// A vector `y` holds classes, and a matrix holds numbers.
-    pub fn new(model: &Mlp, batch: usize, x: Data, y: Data) -> Self {
+    pub fn new(model: &Mlp, parameters: Parameters, batch: usize, x: Data, y: Data) -> Self {
         let input =
             |name, data: &Data| Tensor::input(name, &[&[batch], &data.dims()[1..]].concat());
         let output = model.forward(&input("x", &x), &mut Pass::training());
@@ -24,7 +24,7 @@ impl Network {
             1 => loss::cross_entropy(&output, &input("y", &y)),
             _ => loss::mse(&output, &input("y", &y)),
         };
-        Self { parameters: model.parameters(), loss, batch, x, y }
+        Self { parameters, loss, batch, x, y }
     }
 
     /// On random rows that make two batches and a short one. One output means regression.
@@ -37,13 +37,14 @@ impl Network {
                 .floor()
                 .unwrap(),
         };
-        let model = Mlp::new(widths, activation, 3).unwrap().with_dropout(dropout);
-        Self::new(&model, batch, noise(&[rows, widths[0]], 1), y)
+        let parameters = Parameters::new(3);
+        let model = Mlp::new(&parameters, widths, activation).unwrap().with_dropout(dropout);
+        Self::new(&model, parameters, batch, noise(&[rows, widths[0]], 1), y)
     }
 
     /// The gradients on the first batch.
     pub fn gradients(&self, backend: &Backend) -> Vec<Data> {
-        let gradients = grad(&self.loss, self.parameters.iter().map(|x| &**x)).unwrap();
+        let gradients = grad(&self.loss, self.parameters.all().iter().map(|x| &**x)).unwrap();
         let mut step = Step::compile(backend, &gradients, &[]).unwrap();
         self.run(&mut step, backend, self.batch).iter().map(|x| x.squeeze(0).unwrap()).collect()
     }
@@ -66,6 +67,6 @@ impl Network {
 
     fn run(&self, step: &mut Step, backend: &Backend, rows: usize) -> Vec<Data> {
         let order = Order::sequential(rows, backend).unwrap();
-        step.run(&[("x", &self.x), ("y", &self.y)], &order).unwrap()
+        step.run_in_order(&[("x", &self.x), ("y", &self.y)], &order).unwrap()
     }
 }

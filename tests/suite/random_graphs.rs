@@ -77,12 +77,24 @@ impl Graph {
         }
     }
 
+    /// Exactly the same on every executor, since they come from the data alone.
+    fn indices(&mut self, count: usize) -> Tensor {
+        let input = self.below(2);
+        let source = if self.below(3) == 0 {
+            Tensor::random(&[3, 2], 99)
+        } else {
+            self.tensors[input].abs()
+        };
+        (source * count as f64).floor().clamp(0.0, count as f64 - 1.0)
+    }
+
     fn op(&mut self) -> Tensor {
         let x = self.earlier();
         let rank = x.shape().len();
         let (axis, other) = (self.below(rank.max(1)), self.below(rank.max(1)));
+        let (signed, size) = (axis as isize, *x.shape().get(axis).unwrap_or(&1));
         let depth = *x.shape().last().unwrap_or(&1);
-        match self.below(24) {
+        match self.below(33) {
             0 => x.relu(),
             1 => x.gelu(),
             2 => x.sigmoid() - x.cos(),
@@ -92,10 +104,10 @@ impl Graph {
             7 => self.partner(&x).tanh() * x,
             8 => &x / (self.partner(&x).square() + 1.0),
             9 => self.partner(&x).gt(0.123).select(&x, -x.sin()),
-            10 => x.mean(&[axis]),
-            11 => x.sum(&[axis, other]).tanh(),
-            12 => &x - x.max(&[axis]),
-            13 => x.transpose(axis, other),
+            10 => x.mean_keepdim(signed),
+            11 => x.sum([signed, other as isize]).tanh(),
+            12 => &x - x.max_keepdim(signed),
+            13 => x.transpose(signed, other as isize),
             14 => x.reshape(&[&x.shape()[..axis], &[x.shape()[axis..].iter().product()]].concat()),
             15 => x.reshape(&[&x.shape()[..other], &[1], &x.shape()[other..]].concat()),
             16 => x.broadcast_to(&x.shape().iter().map(|&size| size.max(3)).collect::<Vec<_>>()),
@@ -104,6 +116,17 @@ impl Graph {
             }
             18 => x.matmul(&self.earlier().t()) / depth as f64,
             19 => x.matmul(&self.variable(&[depth, depth])) / (depth as f64).sqrt(),
+            20 => x.slice(signed, self.below(size)..),
+            21 => x.slice(signed, ..=self.below(size)).softplus(),
+            22 => Tensor::cat(&[x.sin(), self.earlier()], signed),
+            23 => Tensor::stack(&[x.roll(other as isize, 5), x.elu(1.0)], signed),
+            24 => {
+                let shape = [self.size(), self.size().min(17)];
+                self.variable(&shape[..1 + axis % 2]).lookup(&self.indices(shape[0]))
+            }
+            25 => x.lookup(&self.indices(x.shape().first().map_or(1, |&rows| rows.div_ceil(2)))),
+            26 => x.matmul(&x.t()).softmax(-1),
+            27 => x.unsqueeze(signed) * self.variable(&[depth]).abs(),
             _ => {
                 let width = self.size();
                 x.matmul(&self.variable(&[width, depth]).t()) / (depth as f64).sqrt()
@@ -118,7 +141,7 @@ impl Graph {
             .iter()
             .rev()
             .take(3)
-            .fold(Tensor::from(0.0), |sum, x| sum + x.sin().mean_all());
+            .fold(Tensor::from(0.0), |sum, x| sum + x.sin().mean(..));
         let gradients = grad(&loss, self.variables.iter().map(|x| &**x)).unwrap();
         let mut updates: Vec<_> =
             self.variables.iter().zip(gradients).map(|(x, g)| (x.clone(), x - g * 0.1)).collect();
@@ -132,28 +155,38 @@ impl Graph {
     }
 }
 
-/// The outputs of three steps, of which the last is short, and then the variables.
-fn results(backend: &Backend, batch: usize, width: usize, ops: &[u64]) -> (Vec<Data>, String) {
+/// The outputs of three steps, of which the last is short, and then the variables. The data
+/// and the variables are first multiplied by `scale`.
+fn results(
+    backend: &Backend,
+    (batch, width, ops): (usize, usize, &[u64]),
+    scale: f64,
+) -> (Vec<Data>, String) {
     let graph = Graph::new(batch, width, ops);
+    let scaled = |values: Data| (values * scale).unwrap();
+    graph.variables.iter().for_each(|x| x.set(scaled(x.value().unwrap())).unwrap());
     let (outputs, updates) = graph.step();
     let rows = 2 * batch + batch.div_ceil(2);
-    let (a, b) = (noise(&[rows, width], 100), noise(&[rows], 101));
+    let (a, b) = (scaled(noise(&[rows, width], 100)), scaled(noise(&[rows], 101)));
     let order = Order::new((0..rows as u32).rev().collect(), backend).unwrap();
     let mut step = Step::compile(backend, &outputs, &updates).unwrap().with_seed(9);
-    let mut results = step.run(&[("a", &a), ("b", &b)], &order).unwrap();
+    let mut results = step.run_in_order(&[("a", &a), ("b", &b)], &order).unwrap();
     results.extend(graph.variables.iter().map(|variable| variable.value().unwrap()));
     (results, step.to_string())
 }
 
 fn check(batch: usize, width: usize, ops: &[u64]) -> Result<(), TestCaseError> {
-    let (expected, _) = results(&oracle(Precision::F32), batch, width, ops);
+    // Some graphs magnify rounding, and a nudge shows by how much.
+    let [expected, nudged] = [1.0, 1.0 + 1e-6]
+        .map(|scale| results(&oracle(Precision::F32), (batch, width, ops), scale).0);
     for backend in fused(Precision::F32) {
-        let (results, plan) = results(&backend, batch, width, ops);
+        let (results, plan) = results(&backend, (batch, width, ops), 1.0);
         for (index, (got, want)) in results.iter().zip(&expected).enumerate() {
             // The floor allows for results that cancel to nothing.
-            let error = relative_error(got, want, 0.1 * (want.elem_count() as f64).sqrt());
+            let [error, slack] = [got, &nudged[index]]
+                .map(|x| relative_error(x, want, 0.1 * (want.elem_count() as f64).sqrt()));
             prop_assert!(
-                error < 1e-4,
+                error < 1e-4 + 3.0 * slack,
                 "{}, result {index}: error {error:e} with\n{plan}",
                 name(&backend)
             );

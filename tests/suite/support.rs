@@ -1,7 +1,9 @@
 //! Backends, random data and comparisons.
 
-use rushlight::candle::{Device, Tensor as Data};
-use rushlight::{Backend, BackendOptions, DeviceChoice, Executor, Precision, Purpose};
+use std::collections::BTreeMap;
+
+use rushlight::candle::{Device, Tensor as Data, safetensors};
+use rushlight::{Backend, DeviceChoice, Executor, Precision};
 use rushlight_autograd::random::Key;
 
 pub const PRECISIONS: [Precision; 3] = [Precision::F32, Precision::Tf32, Precision::Bf16];
@@ -12,13 +14,7 @@ pub fn devices() -> Vec<DeviceChoice> {
 }
 
 pub fn backend(device: DeviceChoice, executor: Executor, precision: Precision) -> Backend {
-    let options = BackendOptions {
-        device,
-        executor: Some(executor),
-        precision: Some(precision),
-        threads: None,
-    };
-    Backend::new(options, Purpose::Training).unwrap()
+    Backend::new(device).unwrap().with_executor(executor).unwrap().with_precision(precision)
 }
 
 pub fn fused(precision: Precision) -> impl Iterator<Item = Backend> {
@@ -38,6 +34,16 @@ pub fn every_backend() -> impl Iterator<Item = Backend> {
 
 pub fn name(backend: &Backend) -> String {
     format!("{} {} {}", backend.device_name(), backend.executor(), backend.precision())
+}
+
+/// The tensors of a reference file, by the parts of their names before and after a colon.
+pub fn reference(file: &[u8]) -> BTreeMap<String, BTreeMap<String, Data>> {
+    let mut cases: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    for (key, tensor) in safetensors::load_buffer(file, &Device::Cpu).unwrap() {
+        let (case, key) = key.split_once(':').unwrap();
+        cases.entry(case.to_owned()).or_default().insert(key.to_owned(), tensor);
+    }
+    cases
 }
 
 /// Uniform in [-1, 1).

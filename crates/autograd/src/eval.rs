@@ -105,12 +105,33 @@ impl Evaluator {
                 let stretched = x.iter().map(|input| input.broadcast_as(shape));
                 pointwise(*primitive, &stretched.collect::<candle_core::Result<Vec<_>>>()?)?
             }
+            Op::Matmul if shape.len() > 2 => {
+                let stack = |x: &Value| {
+                    let matrix = &x.dims()[x.rank() - 2..];
+                    x.flatten_all()?.reshape(((), matrix[0], matrix[1]))
+                };
+                stack(x[0])?.matmul(&stack(x[1])?)?.reshape(shape)?
+            }
             Op::Matmul => self.operand(x[0])?.matmul(&self.operand(x[1])?)?,
             Op::Reduce(how) => reduce(*how, x[0], shape)?,
             Op::Reshape => x[0].reshape(shape)?,
             Op::Transpose(a, b) => x[0].transpose(*a, *b)?,
             Op::Broadcast => x[0].broadcast_as(shape)?,
-            Op::Detach => x[0].clone(),
+            Op::Detach | Op::Custom(_) | Op::Update(_) => x[0].clone(),
+            Op::Slice { axis, start } => x[0].narrow(*axis, *start, shape[*axis])?,
+            Op::Concat(axis) => Value::cat(x, *axis)?,
+            Op::Lookup => {
+                let (rows, valid) = checked_indices(x[1], x[0].dims()[0])?;
+                let found =
+                    x[0].contiguous()?.index_select(&rows, 0)?.reshape((rows.elem_count(), ()))?;
+                valid_or(&valid, &found, f64::NAN)?.reshape(shape)?
+            }
+            Op::Scatter => {
+                let (rows, valid) = checked_indices(x[1], shape[0])?;
+                let entries = valid_or(&valid, &x[0].reshape((rows.elem_count(), ()))?, 0.0)?;
+                let table = Value::zeros((shape[0], entries.dims()[1]), self.dtype, &self.device)?;
+                table.index_add(&rows, &entries, 0)?.reshape(shape)?
+            }
         })
     }
 
@@ -141,6 +162,7 @@ fn pointwise(primitive: Primitive, x: &[Value]) -> candle_core::Result<Value> {
     match primitive {
         Primitive::Identity => Ok(a.clone()),
         Primitive::Neg => a.neg(),
+        Primitive::Floor => a.floor(),
         Primitive::Sqrt => a.sqrt(),
         Primitive::Exp => a.exp(),
         Primitive::Log => a.log(),
@@ -161,6 +183,19 @@ fn pointwise(primitive: Primitive, x: &[Value]) -> candle_core::Result<Value> {
     }
 }
 
+/// Indices that are safe to follow, and a column that tells which of them were valid. candle checks
+/// none on Metal, and on CUDA a bad one kills the context.
+fn checked_indices(indices: &Value, count: usize) -> candle_core::Result<(Value, Value)> {
+    let indices = indices.flatten_all()?;
+    let valid = indices.eq(&indices.floor()?.clamp(0.0, (count - 1) as f64)?)?;
+    let safe = valid.where_cond(&indices, &indices.zeros_like()?)?;
+    Ok((safe.to_dtype(DType::U32)?, valid.unsqueeze(1)?))
+}
+
+fn valid_or(valid: &Value, rows: &Value, filler: f64) -> candle_core::Result<Value> {
+    valid.broadcast_as(rows.shape())?.where_cond(rows, &(rows.zeros_like()? + filler)?)
+}
+
 fn reduce(how: Reduction, x: &Value, shape: &[usize]) -> candle_core::Result<Value> {
     let mut axes = (0..shape.len()).rev().filter(|&axis| shape[axis] != x.dims()[axis]);
     axes.try_fold(x.clone(), |x, axis| {
@@ -168,9 +203,21 @@ fn reduce(how: Reduction, x: &Value, shape: &[usize]) -> candle_core::Result<Val
         let last = x.rank() - 1;
         let x = x.transpose(axis, last)?.contiguous()?;
         let reduced = match how {
-            Reduction::Sum => x.sum_keepdim(last)?,
+            Reduction::Sum => sum_rows(&x)?,
             Reduction::Max => x.max_keepdim(last)?,
         };
         reduced.transpose(axis, last)
     })
+}
+
+/// In rounds, since candle adds one term after another, and an f32 total stops growing at 2^24.
+fn sum_rows(x: &Value) -> candle_core::Result<Value> {
+    const TERMS: usize = 1024;
+    let last = x.rank() - 1;
+    let (lead, terms) = (&x.dims()[..last], x.dims()[last]);
+    if terms <= TERMS {
+        return x.sum_keepdim(last);
+    }
+    let padded = x.pad_with_zeros(last, 0, terms.next_multiple_of(TERMS) - terms)?;
+    sum_rows(&padded.reshape([lead, &[terms.div_ceil(TERMS), TERMS]].concat())?.sum(last + 1)?)
 }

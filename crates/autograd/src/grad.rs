@@ -37,6 +37,7 @@ pub fn grad<'a>(
         let inputs = output.0.inputs.iter().enumerate();
         for (index, input) in inputs.filter(|(_, input)| needed.contains(&input.id())) {
             let Some(part) = rule(output, index, &gradient) else { continue };
+            part.check()?;
             let part = unbroadcast(part, input);
             gradients.entry(input.id()).and_modify(|sum| *sum = &*sum + &part).or_insert(part);
         }
@@ -58,10 +59,38 @@ fn rule(y: &Tensor, index: usize, g: &Tensor) -> Option<Tensor> {
             let winners = x[0].eq(y);
             g / unbroadcast(winners.clone(), y) * winners
         }
-        Op::Reshape => shaped_like(g, &x[0]),
-        Op::Transpose(a, b) => g.transpose(a, b),
+        Op::Reshape => g.regroup(x[0].0.axes.clone()),
+        Op::Transpose(a, b) => g.swap(a, b),
         Op::Broadcast => g.clone(),
-        Op::Detach
+        Op::Slice { axis, start } => {
+            let after = x[0].shape()[axis] - start - g.shape()[axis];
+            let zeros = |size| (size > 0).then(|| Tensor::from(0.0).stretch(g.resized(axis, size)));
+            let parts = [zeros(start), Some(g.clone()), zeros(after)];
+            Tensor::join(&parts.iter().flatten().collect::<Vec<_>>(), axis)
+        }
+        Op::Concat(axis) => {
+            let start = x[..index].iter().map(|part| part.shape()[axis]).sum();
+            g.cut(axis, start, x[index].shape()[axis])
+        }
+        Op::Lookup if index == 0 => g.scatter(&x[1], &x[0]),
+        Op::Scatter if index == 0 => g.lookup(&x[1]),
+        Op::Update(_) if index == 0 => g.clone(),
+        Op::Custom(ref rule) if index > 0 => {
+            let gradients = rule.0(&x[1..], y, g);
+            let missing =
+                || Error::invalid("with_gradient", "the rule gives too few gradients".into());
+            let gradient = gradients.into_iter().nth(index - 1).unwrap_or_else(|| missing().into());
+            if gradient.shape() == x[index].shape() {
+                gradient
+            } else {
+                gradient + stretch(&0.0.into(), &x[index])
+            }
+        }
+        Op::Lookup
+        | Op::Scatter
+        | Op::Update(_)
+        | Op::Custom(_)
+        | Op::Detach
         | Op::Invalid(_)
         | Op::Literal(_)
         | Op::Stored(_)
@@ -99,7 +128,7 @@ fn pointwise_rule(
         (Relu, _) => y.gt(0.0).select(g, 0.0),
         (Select, 1) => x[0].select(g, 0.0),
         (Select, 2) => x[0].select(0.0, g),
-        (Select | Greater | Equal, _) => return None,
+        (Select | Greater | Equal | Floor, _) => return None,
     })
 }
 
@@ -111,13 +140,9 @@ fn unbroadcast(part: Tensor, input: &Tensor) -> Tensor {
     let added = part.shape().len() - input.shape().len();
     let repeated = |&axis: &usize| axis < added || input.shape()[axis - added] < part.shape()[axis];
     let axes: Vec<_> = (0..part.shape().len()).filter(repeated).collect();
-    shaped_like(&part.reduce("sum", Reduction::Sum, &axes), input)
-}
-
-fn shaped_like(tensor: &Tensor, model: &Tensor) -> Tensor {
-    Tensor::record(Op::Reshape, &[tensor], model.0.axes.clone())
+    part.reduce(Reduction::Sum, &axes).regroup(input.0.axes.clone())
 }
 
 fn stretch(tensor: &Tensor, model: &Tensor) -> Tensor {
-    Tensor::record(Op::Broadcast, &[tensor], model.0.axes.clone())
+    tensor.stretch(model.0.axes.clone())
 }

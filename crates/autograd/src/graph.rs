@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use crate::slot::{Fetch, Slot};
-use crate::{Error, Result, Tensor};
+use crate::{Error, Result, Tensor, Variable};
 
 /// The pointwise functions that all others are made of. Truth is 1 and falsehood is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,6 +12,7 @@ use crate::{Error, Result, Tensor};
 pub enum Primitive {
     Identity,
     Neg,
+    Floor,
     Sqrt,
     Exp,
     Log,
@@ -61,7 +62,7 @@ pub enum Op {
     Random(u32),
     /// A function of each element, with NumPy broadcasting.
     Pointwise(Primitive),
-    /// The product of two matrices.
+    /// The product of two matrices, or of each pair in two stacks of them.
     Matmul,
     /// A reduction over the axes where the node's shape has 1.
     Reduce(Reduction),
@@ -73,6 +74,34 @@ pub enum Op {
     Broadcast,
     /// The input, hidden from gradients.
     Detach,
+    /// The part of the input that has the node's shape.
+    Slice {
+        /// The axis that is cut.
+        axis: usize,
+        /// Where the part starts along it.
+        start: usize,
+    },
+    /// The inputs joined along this axis.
+    Concat(usize),
+    /// The rows of the first input that the second names.
+    Lookup,
+    /// Each row is the sum of the first input's entries whose index, in the second, names it.
+    Scatter,
+    /// The first input, whose gradient goes to the others by this rule.
+    Custom(Rule),
+    /// The first input. A step that computes it also sets this variable to the second.
+    Update(Variable),
+}
+
+/// From the arguments of a function, its result and the result's gradient, to the arguments' gradients.
+pub struct Rule(pub(crate) Box<RuleFn>);
+
+type RuleFn = dyn Fn(&[Tensor], &Tensor, &Tensor) -> Vec<Tensor> + Send + Sync;
+
+impl std::fmt::Debug for Rule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Rule").finish_non_exhaustive()
+    }
 }
 
 /// One axis of a node's shape.

@@ -1,6 +1,5 @@
-//! Functions of each element, and the arithmetic operators, with NumPy broadcasting.
+//! The primitive functions of each element, and the arithmetic operators, with NumPy broadcasting.
 
-use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops;
 
 use crate::graph::{Axis, Op, Primitive};
@@ -17,6 +16,8 @@ macro_rules! unary {
 
 impl Tensor {
     unary! {
+        /// The largest whole number that is not greater.
+        floor => Floor,
         /// The square root.
         sqrt => Sqrt,
         /// `e^x`.
@@ -37,21 +38,6 @@ impl Tensor {
         relu => Relu,
     }
 
-    /// `x²`.
-    pub fn square(&self) -> Self {
-        self * self
-    }
-
-    /// `x Φ(x)`, where Φ is the normal distribution function.
-    pub fn gelu(&self) -> Self {
-        self * ((self * FRAC_1_SQRT_2).erf() * 0.5 + 0.5)
-    }
-
-    /// `x sigmoid(x)`.
-    pub fn silu(&self) -> Self {
-        self * self.sigmoid()
-    }
-
     /// 1 where this is greater than `other`, and 0 elsewhere.
     #[track_caller]
     pub fn gt(&self, other: impl Into<Self>) -> Self {
@@ -70,7 +56,8 @@ impl Tensor {
         Self::pointwise("eq", Primitive::Equal, &[self, &other.into()])
     }
 
-    /// `then` where this is not 0, and `otherwise` elsewhere.
+    /// `then` where this is not 0, and `otherwise` elsewhere: `torch.where`.
+    #[doc(alias = "where")]
     #[track_caller]
     pub fn select(&self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
         Self::pointwise("select", Primitive::Select, &[self, &then.into(), &otherwise.into()])

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use candle_core::{DType, Device, WithDType};
 
-use crate::graph::{Axis, Node, NodeId, Op, Slot};
-use crate::{Error, Evaluator, Moment, Precision, Result};
+use crate::graph::{Axis, Node, NodeId, Op, Rule, Slot};
+use crate::{Error, Evaluator, Moment, Precision, Result, Variable};
 
 /// An immutable node in a graph. Cloning is cheap, and nothing is computed until it is asked for.
 ///
@@ -50,6 +50,12 @@ impl Tensor {
         Self::record(Op::Input(name.to_owned()), &[], axes)
     }
 
+    /// A constant with `value` everywhere.
+    #[track_caller]
+    pub fn full(shape: &[usize], value: f64) -> Self {
+        Self::record(Op::Broadcast, &[&value.into()], fixed_axes(shape))
+    }
+
     /// The vector 0, 1, ... `len` - 1.
     #[track_caller]
     pub fn arange(len: usize) -> Self {
@@ -82,6 +88,39 @@ impl Tensor {
         Self::record(Op::Detach, &[self], self.0.axes.clone())
     }
 
+    /// The same value, as a function of `arguments` with a gradient rule of your own. The rule gets
+    /// the arguments, the result and the result's gradient, and gives a gradient for each argument.
+    /// It builds ordinary tensors, so it fuses and can be differentiated like any other.
+    ///
+    /// ```
+    /// # use rushlight_autograd::{Tensor, grad};
+    /// // Rounds down, but lets the gradient straight through.
+    /// let x = Tensor::from_slice(&[1.5_f32], &[1]);
+    /// let y = x.floor().with_gradient(&[&x], |_, _, g| vec![g.clone()]);
+    /// assert_eq!(grad(&y.square(), [&x])?[0].to_vec()?, [2.0]);
+    /// # Ok::<(), rushlight_autograd::Error>(())
+    /// ```
+    pub fn with_gradient(
+        &self,
+        arguments: &[&Self],
+        rule: impl Fn(&[Self], &Self, &Self) -> Vec<Self> + Send + Sync + 'static,
+    ) -> Self {
+        let inputs = [&[self], arguments].concat();
+        Self::record(Op::Custom(Rule(Box::new(rule))), &inputs, self.0.axes.clone())
+    }
+
+    /// The same value, with a side effect: any compiled step that computes it also sets `variable`
+    /// to `value`. This is how running statistics are kept.
+    pub fn with_update(&self, variable: &Variable, value: &Self) -> Self {
+        Self::record(Op::Update(variable.clone()), &[self, value, variable], self.0.axes.clone())
+    }
+
+    /// A constant with the present value and none of the history, so that a loop of evaluations
+    /// neither grows nor repeats its work.
+    pub fn snapshot(&self) -> Result<Self> {
+        Ok(Self::from_candle(self.eval()?))
+    }
+
     /// Returns the error that this tensor carries, if any.
     pub fn check(&self) -> Result<()> {
         match &self.0.op {
@@ -107,6 +146,15 @@ impl Tensor {
     pub fn to_vec(&self) -> Result<Vec<f64>> {
         let value = self.eval()?.force_contiguous()?.to_device(&Device::Cpu)?;
         Ok(value.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?)
+    }
+
+    /// Computes the value of a tensor with one element.
+    #[track_caller]
+    pub fn item(&self) -> Result<f64> {
+        if self.element_count() != 1 {
+            return Err(Error::invalid("item", format!("{:?} is not one element", self.shape())));
+        }
+        Ok(self.to_vec()?[0])
     }
 
     pub(crate) fn id(&self) -> NodeId {
@@ -175,6 +223,23 @@ impl From<Error> for Tensor {
     fn from(error: Error) -> Self {
         let op = Op::Invalid(error);
         Self(Arc::new(Node { op, inputs: vec![], shape: vec![], axes: vec![] }))
+    }
+}
+
+impl From<candle_core::Tensor> for Tensor {
+    #[track_caller]
+    fn from(value: candle_core::Tensor) -> Self {
+        Self::from_candle(value)
+    }
+}
+
+/// Computes the value and shows it, or shows why it has none.
+impl fmt::Display for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.eval() {
+            Ok(value) => value.fmt(f),
+            Err(error) => write!(f, "Tensor{:?}: {error}", self.shape()),
+        }
     }
 }
 

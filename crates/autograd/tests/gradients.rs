@@ -1,5 +1,6 @@
 //! Every gradient rule against finite differences in f64, and the known answers of the autograd.
 
+use rushlight_autograd::graph::topological_order;
 use rushlight_autograd::random::Key;
 use rushlight_autograd::{Tensor, grad};
 
@@ -29,12 +30,24 @@ const CASES: &[(&str, &[&[usize]], Function)] = &[
     ("matmul", &[&[2, 3], &[3, 4]], |x| x[0].matmul(&x[1])),
     ("matmul of transposes", &[&[3, 2], &[4, 3]], |x| x[0].t().matmul(&x[1].t())),
     ("matmul with itself", &[&[3, 3]], |x| x[0].matmul(&x[0])),
-    ("sum", &[&[2, 3, 4]], |x| x[0].sum(&[0, 2])),
-    ("mean", &[&[2, 3, 4]], |x| x[0].mean(&[1])),
-    ("max", &[&[2, 3, 4]], |x| x[0].max(&[1, 2])),
+    ("sum", &[&[2, 3, 4]], |x| x[0].sum([0, 2])),
+    ("mean", &[&[2, 3, 4]], |x| x[0].mean_keepdim(1)),
+    ("max", &[&[2, 3, 4]], |x| x[0].max([1, 2])),
     ("reshape", &[&[2, 6]], |x| x[0].reshape(&[3, 2, 2])),
     ("transpose", &[&[2, 3, 4]], |x| x[0].transpose(0, 2)),
     ("broadcast_to", &[&[3, 1]], |x| x[0].broadcast_to(&[2, 3, 4])),
+    ("floor", &[&[3]], |x| x[0].floor() * &x[0]),
+    ("pow", &[&[3]], |x| (&x[0] + 2.0).pow(1.7) + x[0].pow(3.0)),
+    ("log1p", &[&[3]], |x| (&x[0] * 0.5).log1p()),
+    ("elu", &[&[9]], |x| x[0].elu(0.7)),
+    ("mish", &[&[9]], |x| x[0].mish()),
+    ("softmax", &[&[2, 3]], |x| x[0].softmax(-1) + x[0].log_softmax(0)),
+    ("logsumexp", &[&[2, 3]], |x| x[0].logsumexp(1)),
+    ("slice", &[&[2, 5]], |x| x[0].slice(1, 1..3) * x[0].slice(1, 3..)),
+    ("cat", &[&[2, 1], &[2, 3]], |x| Tensor::cat(&[x[0].clone(), x[1].clone()], 1)),
+    ("lookup", &[&[3, 2]], |x| x[0].lookup(&Tensor::from_slice(&[2_u8, 0, 2, 2], &[2, 2]))),
+    ("matmul of stacks", &[&[2, 1, 2, 3], &[4, 3, 2]], |x| x[0].matmul(&x[1])),
+    ("matmul of a stack", &[&[2, 2, 3], &[3]], |x| x[0].matmul(&x[1])),
 ];
 
 fn noise(shape: &[usize], stream: u32) -> Tensor {
@@ -62,7 +75,7 @@ fn check(name: &str, shapes: &[&[usize]], loss: impl Fn(&[Tensor]) -> Tensor) {
             scalar(&loss(&x))
         };
         let measured = (moved(STEP) - moved(-STEP)) / (2.0 * STEP);
-        let derived = scalar(&(gradient * &direction).sum_all());
+        let derived = scalar(&(gradient * &direction).sum(..));
         assert!(
             (measured - derived).abs() < 1e-7,
             "{name}, argument {index}: {derived}, not {measured}"
@@ -71,7 +84,7 @@ fn check(name: &str, shapes: &[&[usize]], loss: impl Fn(&[Tensor]) -> Tensor) {
 }
 
 fn weighted_sum(tensor: &Tensor) -> Tensor {
-    (tensor * noise(tensor.shape(), 60)).sum_all()
+    (tensor * noise(tensor.shape(), 60)).sum(..)
 }
 
 #[test]
@@ -84,7 +97,7 @@ fn every_rule_matches_finite_differences() {
 #[test]
 fn contributions_from_two_paths_add_up() {
     for (name, shapes, f) in CASES {
-        check(name, shapes, |x| weighted_sum(&f(x)) + (&x[0] * 3.0).sum_all());
+        check(name, shapes, |x| weighted_sum(&f(x)) + (&x[0] * 3.0).sum(..));
     }
 }
 
@@ -97,7 +110,7 @@ fn gradients_of_gradients_match_finite_differences() {
 
 fn slopes(f: impl Fn(&Tensor) -> Tensor, at: &[f32]) -> Vec<f64> {
     let x = Tensor::from_slice(at, &[at.len()]);
-    grad(&f(&x).sum_all(), [&x]).unwrap()[0].to_vec().unwrap()
+    grad(&f(&x).sum(..), [&x]).unwrap()[0].to_vec().unwrap()
 }
 
 #[test]
@@ -105,7 +118,7 @@ fn slopes_at_edges_are_the_conventional_ones() {
     assert_eq!(slopes(Tensor::relu, &[0.0]), [0.0]);
     assert_eq!(slopes(Tensor::silu, &[0.0, -1000.0, 1000.0]), [0.5, 0.0, 1.0]);
     assert_eq!(slopes(Tensor::gelu, &[-1000.0, 1000.0]), [0.0, 1.0]);
-    assert_eq!(slopes(|x| x.max(&[0]), &[2.0, 1.0, 2.0]), [0.5, 0.0, 0.5]);
+    assert_eq!(slopes(|x| x.max_keepdim(0), &[2.0, 1.0, 2.0]), [0.5, 0.0, 0.5]);
 }
 
 #[test]
@@ -123,7 +136,7 @@ fn a_chain_of_100_000_ops_needs_no_deep_stack() {
 #[test]
 fn a_bad_op_is_reported_later_with_its_shapes_and_line() {
     let (bad, line) = (noise(&[2, 3], 0) + noise(&[4], 0), line!());
-    let loss = bad.relu().matmul(&noise(&[3, 1], 0)).mean_all();
+    let loss = bad.relu().matmul(&noise(&[3, 1], 0)).mean(..);
     for error in [loss.eval().unwrap_err(), grad(&loss, []).unwrap_err()] {
         let message = error.to_string();
         assert!(
@@ -139,10 +152,20 @@ fn misuses_are_errors() {
     let x = noise(&[2, 3], 0);
     let misuses = [
         (x.matmul(&x), "[2, 3] by [2, 3]"),
-        (x.sum(&[2]), "has no axis 2"),
+        (x.sum_keepdim(2), "has no axis 2"),
         (x.transpose(0, 5), "has no axis 5"),
         (x.reshape(&[5]), "does not fill [5]"),
         (x.broadcast_to(&[3]), "does not stretch"),
+        (x.slice(1, 2..4), "2..4 is not a part of axis 1"),
+        (x.squeeze(0), "is not 1"),
+        (x.unsqueeze(-4), "has no axis -4"),
+        (Tensor::cat(&[x.clone(), x.t()], 0), "[2, 3] and [3, 2] differ"),
+        (Tensor::cat(&[x.clone(), x.sum(1)], 1), "[2] has no axis 1"),
+        (Tensor::cat(&[], 0), "no parts"),
+        (x.gather(1, &x.t()), "differ off axis 1"),
+        (x.sum(..).lookup(&x), "a table has"),
+        (x.sum(..).matmul(&x), "[] by [2, 3]"),
+        (Tensor::input("x", &[4, 2]).slice(0, ..2), "is the batch axis"),
         (Tensor::arange(0), "no elements"),
         (Tensor::random(&[usize::MAX, 2], 0), "too large"),
         (Tensor::input("x", &[4, 2]).reshape(&[8]), "batch axis"),
@@ -152,5 +175,22 @@ fn misuses_are_errors() {
         let message = tensor.eval().unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
+    for (gradients, expected) in [(vec![], "too few"), (vec![x.t()], "do not broadcast")] {
+        let y = x.with_gradient(&[&x], move |_, _, _| gradients.clone());
+        assert!(grad(&y.sum(..), [&x]).unwrap_err().to_string().contains(expected));
+    }
     assert!(grad(&x, [&x]).unwrap_err().to_string().contains("sum or mean"));
+}
+
+#[test]
+fn a_tensor_prints_its_values_or_why_it_has_none() {
+    assert!(Tensor::arange(4).reshape(&[2, 2]).to_string().starts_with("[[0., 1.],\n [2., 3.]]"));
+    assert!(Tensor::input("x", &[4]).to_string().starts_with("Tensor[4]: the input `x`"));
+}
+
+#[test]
+fn a_snapshot_has_the_value_and_no_history() {
+    let x = Tensor::from_slice(&[3.0], &[]);
+    let y = x.square().snapshot().unwrap();
+    assert_eq!((y.item().unwrap(), topological_order([&y]).unwrap().len()), (9.0, 1));
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rushlight_autograd::random::Key;
 use rushlight_data::{Features, Scaling, Values};
 use rushlight_engine::{Backend, Order, check_host_memory};
-use rushlight_train::{Learner, Objective, Result, Settings};
+use rushlight_train::{Network, Objective, Result, Settings};
 use serde::Serialize;
 
 use crate::Workload;
@@ -60,7 +60,7 @@ pub fn time_training(
     let (inputs, outputs, rows) =
         (widths[0], widths[widths.len() - 1], batch.saturating_mul(BATCHES));
     let settings = Settings { hidden: widths[1..widths.len() - 1].to_vec(), ..settings.clone() };
-    let network = Learner::network(&settings, inputs, outputs)?;
+    let network = Network::new(&settings, inputs, outputs)?;
     check_host_memory(rows.saturating_mul(inputs + outputs).saturating_mul(size_of::<f32>()))?;
     let features =
         Features { rows, values: Values::F32(noise(rows * inputs, 0)), scaling: Scaling::NONE };
@@ -70,13 +70,8 @@ pub fn time_training(
     };
 
     let start = Instant::now();
-    let mut learner = Learner::new(
-        backend,
-        &network,
-        (features, targets, objective),
-        &settings,
-        (batch, u64::MAX),
-    )?;
+    let mut learner =
+        network.learner(backend, (features, targets, objective), &settings, (batch, u64::MAX))?;
     let first_loss = learner.learn(&Order::sequential(batch, backend)?)?[0];
     let first_step_seconds = start.elapsed().as_secs_f64();
 

@@ -6,10 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use rushlight_bench::{Timing, Workload, time_training};
-use rushlight_engine::Purpose;
-use rushlight_train::Objective;
+use rushlight_train::{Distance, Objective, Settings};
 
-use crate::flags::{BackendFlags, StepFlags, Widths, one_of};
+use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, one_of};
 use crate::terminal::{self, figure};
 
 /// A standard workload of more operations a step than this is too slow to run unasked on a CPU.
@@ -33,9 +32,9 @@ pub struct TrainArguments {
     /// The rows of each step [default: the workload's, or 128]
     #[arg(long, value_name = "N")]
     batch: Option<NonZeroUsize>,
-    /// What the step minimises
-    #[arg(long, default_value = "cross-entropy", value_parser = one_of([("cross-entropy", Objective::Classes), ("mse", Objective::Numbers)]))]
-    loss: Objective,
+    /// Predict numbers with this loss, in place of classes with cross-entropy
+    #[arg(long, value_parser = one_of(DISTANCES))]
+    loss: Option<Distance>,
     /// About how long to time each workload
     #[arg(long, value_name = "S", default_value = "1", value_parser = seconds)]
     seconds: Duration,
@@ -62,7 +61,10 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn run(Benchmark::Train(arguments): Benchmark, json: bool) -> Result<()> {
-    let backend = arguments.backend.open(Purpose::Training)?;
+    let backend = arguments.backend.open_for_training()?;
+    let objective = if arguments.loss.is_some() { Objective::Numbers } else { Objective::Classes };
+    let settings =
+        Settings { distance: arguments.loss.unwrap_or_default(), ..arguments.step.settings() };
     let suits =
         |workload: &Workload| !backend.device().is_cpu() || workload.flops() <= MOST_CPU_FLOPS;
     let workloads = match arguments.widths {
@@ -75,13 +77,7 @@ pub fn run(Benchmark::Train(arguments): Benchmark, json: bool) -> Result<()> {
     };
     for (index, mut workload) in workloads.into_iter().enumerate() {
         workload.batch = arguments.batch.map_or(workload.batch, NonZeroUsize::get);
-        let timing = time_training(
-            &backend,
-            &workload,
-            &arguments.step.settings(),
-            arguments.loss,
-            arguments.seconds,
-        )?;
+        let timing = time_training(&backend, &workload, &settings, objective, arguments.seconds)?;
         if arguments.plan {
             timing.plan.lines().for_each(terminal::note);
         }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use rushlight_data::Samples;
-use rushlight_engine::{Backend, Purpose};
+use rushlight_data::{Reading, Samples};
+use rushlight_engine::Backend;
 use rushlight_train::Model;
 
 use crate::flags::BackendFlags;
@@ -23,14 +23,15 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn open(&self) -> Result<(Backend, Model, Samples)> {
-        let backend = self.backend.open(Purpose::Inference)?;
-        Ok((backend, Model::load(&self.model)?, progress::locate(&self.data)?.test_or_all()?))
+    pub fn open(&self, keep_empty_rows: bool) -> Result<(Backend, Model, Samples)> {
+        let (backend, model) = (self.backend.open()?, Model::load(&self.model)?);
+        let reading = Reading { keep_empty_rows, ..model.encoding().reading() };
+        Ok((backend, model, progress::locate(&self.data)?.test_or_all(reading)?))
     }
 }
 
 pub fn run(arguments: &Arguments, json: bool) -> Result<()> {
-    let (backend, model, samples) = arguments.open()?;
+    let (backend, model, samples) = arguments.open(false)?;
     let data = terminal::noting(|notes| model.encoding().labelled(samples, notes))?;
     let scores = model.evaluate(&backend, data)?;
     Ok(if json { terminal::json(&scores) } else { terminal::result(&terminal::scores(&scores)) }?)

@@ -2,12 +2,12 @@
 
 use std::num::NonZeroUsize;
 
+use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, ValueEnum};
 use rushlight_autograd::Precision;
-use rushlight_engine::{Backend, BackendOptions, DeviceChoice, Executor, Purpose};
-use rushlight_nn::{Activation, Schedule};
-use rushlight_train::{OptimizerKind, Settings};
+use rushlight_engine::{Backend, DeviceChoice, Executor};
+use rushlight_nn::Activation;
+use rushlight_train::{Distance, OptimizerKind, Settings};
 
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
@@ -27,9 +27,20 @@ pub struct BackendFlags {
 }
 
 impl BackendFlags {
-    pub fn open(&self, purpose: Purpose) -> rushlight_engine::Result<Backend> {
-        let Self { device, threads, precision, executor } = *self;
-        Backend::new(BackendOptions { device, executor, precision, threads }, purpose)
+    pub fn open(&self) -> rushlight_engine::Result<Backend> {
+        let backend = Backend::new(self.device)?.with_precision(self.precision.unwrap_or_default());
+        let backend = backend.with_executor(self.executor.unwrap_or(backend.executor()))?;
+        Ok(self.threads.map_or(backend.clone(), |threads| backend.with_threads(threads.get())))
+    }
+
+    pub fn open_for_training(&self) -> rushlight_engine::Result<Backend> {
+        let backend = self.open()?;
+        let has_tf32 = backend.device().is_cuda() && backend.executor() == Executor::Fused;
+        Ok(if has_tf32 && self.precision.is_none() {
+            backend.with_precision(Precision::Tf32)
+        } else {
+            backend
+        })
     }
 }
 
@@ -38,52 +49,72 @@ impl BackendFlags {
 #[command(next_help_heading = "Learning")]
 pub struct StepFlags {
     /// The function between layers
-    #[arg(long, default_value = "relu", value_parser = one_of(Activation::ALL.map(|x| (x.name(), x))))]
+    #[arg(long, default_value = "relu", value_parser = one_of(Activation::ALL.iter().map(|&x| (x.name(), x))))]
     activation: Activation,
     /// The share of hidden units to drop in training
     #[arg(long, value_name = "P", default_value = "0", value_parser = share)]
     dropout: f64,
     /// The rule that moves the weights
-    #[arg(long, default_value = "adamw")]
-    optimizer: OptimizerName,
-    /// The learning rate at the start [default: 0.002 for adamw, 0.02 for sgd]
+    #[arg(long, default_value = "adamw", value_parser = one_of(OPTIMIZERS))]
+    optimizer: OptimizerKind,
+    /// The learning rate at its peak [default: 0.02 for sgd, nesterov and muon, and otherwise 0.002]
     #[arg(long, value_name = "X", value_parser = non_negative)]
     lr: Option<f64>,
-    /// The momentum of sgd
-    #[arg(long, value_name = "X", default_value = "0.9", value_parser = share)]
-    momentum: f64,
-    /// [default: 0.01 for adamw, 0 for sgd]
+    /// [default: 0.9 for sgd and nesterov, 0.95 for muon, 0 for rmsprop; for adam and adamw, the first beta]
+    #[arg(long, value_name = "X", value_parser = share)]
+    momentum: Option<f64>,
+    /// [default: 0.01 for adamw, 0.1 for muon, and otherwise 0]
     #[arg(long, value_name = "X", value_parser = non_negative)]
     weight_decay: Option<f64>,
+    /// Scale the gradients down to at most this global norm
+    #[arg(long, value_name = "X", value_parser = non_negative)]
+    clip: Option<f64>,
+    /// The share of each class label to spread over all classes
+    #[arg(long, value_name = "P", default_value = "0", value_parser = share)]
+    label_smoothing: f64,
     /// Fixes the start, the validation rows, the order and the dropout masks
     #[arg(long, value_name = "N", default_value = "0")]
     seed: u64,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum OptimizerName {
-    Adamw,
-    Sgd,
-}
+const OPTIMIZERS: [(&str, OptimizerKind); 6] = [
+    ("adamw", OptimizerKind::AdamW),
+    ("adam", OptimizerKind::Adam),
+    ("sgd", OptimizerKind::Sgd),
+    ("nesterov", OptimizerKind::Nesterov),
+    ("rmsprop", OptimizerKind::RmsProp),
+    ("muon", OptimizerKind::Muon),
+];
+
+/// The losses for numbers.
+pub const DISTANCES: [(&str, Distance); 3] =
+    [("mse", Distance::Squared), ("mae", Distance::Absolute), ("huber", Distance::Huber)];
 
 impl StepFlags {
-    /// Settings with no hidden layer and a constant rate.
+    /// These, and otherwise the plainest settings.
     pub fn settings(&self) -> Settings {
+        let Self {
+            activation,
+            dropout,
+            optimizer,
+            lr,
+            momentum,
+            weight_decay,
+            clip,
+            label_smoothing,
+            seed,
+        } = *self;
         Settings {
-            hidden: Vec::new(),
-            activation: self.activation,
-            dropout: self.dropout,
-            optimizer: match self.optimizer {
-                OptimizerName::Adamw => OptimizerKind::AdamW,
-                OptimizerName::Sgd => OptimizerKind::Sgd { momentum: self.momentum },
-            },
-            rate: self.lr,
-            weight_decay: self.weight_decay,
-            schedule: Schedule::Constant,
-            epochs: None,
-            batch: None,
-            seed: self.seed,
-            shuffle: true,
+            activation,
+            dropout,
+            optimizer,
+            rate: lr,
+            momentum,
+            weight_decay,
+            clip,
+            label_smoothing,
+            seed,
+            ..Settings::default()
         }
     }
 }

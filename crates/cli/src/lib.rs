@@ -6,6 +6,7 @@
 
 mod bench;
 mod devices;
+mod download;
 mod eval;
 mod flags;
 mod predict;

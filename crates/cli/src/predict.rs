@@ -30,7 +30,7 @@ pub fn run(Arguments { out, subject }: &Arguments, json: bool) -> Result<()> {
             out.display()
         );
     }
-    let (backend, model, samples) = subject.open()?;
+    let (backend, model, samples) = subject.open(true)?;
     let features = terminal::noting(|notes| model.encoding().features(samples, notes))?;
     let rows = features.rows;
     let predictions = model.predict(&backend, features)?;

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::time::Instant;
 
+use anyhow::{Result, ensure};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use rushlight_data::{Source, Transfer};
+use rushlight_data::Source;
 use rushlight_engine::Backend;
-use rushlight_train::{Epoch, Event};
+use rushlight_train::{Epoch, Event, Scores};
 
+use crate::download::{REMOTES, Transfer};
 use crate::terminal::{figure, note};
 
 /// A long run prints a plain line for about this many of its epochs.
@@ -20,17 +22,30 @@ fn bar(template: &str) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-/// Finds `data`, showing any download.
-pub fn locate(data: &Path) -> rushlight_data::Result<Source> {
+/// Finds `data`, and shows its download if it names a set that is not yet in the cache.
+pub fn locate(data: &Path) -> Result<Source> {
+    let Some(remote) = REMOTES.iter().find(|remote| data.as_os_str() == remote.name) else {
+        let names: Vec<_> = Source::built_in().chain(REMOTES.map(|remote| remote.name)).collect();
+        let exists = !matches!(data.try_exists(), Ok(false))
+            || names.iter().any(|&name| data.as_os_str() == name);
+        ensure!(
+            exists,
+            "{}: there is no such file or folder, and the named sets are {}",
+            data.display(),
+            names.join(", ")
+        );
+        return Ok(Source::new(data)?);
+    };
     let bar = bar("{msg} [{wide_bar}] {bytes}/{total_bytes}, {eta} left");
-    Source::locate(data, &mut |Transfer { file, received, total }| {
+    let folder = remote.fetch(&mut |Transfer { file, received, total }| {
         if received == 0 {
             bar.suspend(|| note(&format!("downloading {file}.gz")));
             bar.set_message(file.to_owned());
             bar.set_length(total.unwrap_or(0));
         }
         bar.set_position(received);
-    })
+    })?;
+    Ok(Source::new(&folder)?)
 }
 
 pub struct Training<'a> {
@@ -38,7 +53,7 @@ pub struct Training<'a> {
     bar: ProgressBar,
     start: Instant,
     epochs: usize,
-    finished: Option<Epoch>,
+    finished: Option<Epoch<Scores>>,
 }
 
 impl<'a> Training<'a> {
@@ -52,7 +67,7 @@ impl<'a> Training<'a> {
         }
     }
 
-    pub fn show(&mut self, event: Event) {
+    pub fn show(&mut self, event: Event<Scores>) {
         match event {
             Event::Started { rows, epochs, batch } => {
                 let (device, precision) = (self.backend.device_name(), self.backend.precision());

@@ -4,17 +4,24 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
 use rushlight_autograd::Precision;
-use rushlight_data::{Choices, Encoding, Labelled, Source, Task};
-use rushlight_engine::Purpose;
-use rushlight_nn::Schedule;
-use rushlight_train::{Job, RunFolder, Scores, Settings, Validation, fit};
+use rushlight_data::{Choices, Encoding, Labelled, Reading, Source, Task};
+use rushlight_train::{
+    Distance, Error, Job, Model, RunFolder, Schedule, Scores, Settings, Validation, fit,
+};
 use serde::Serialize;
 
-use crate::flags::{BackendFlags, StepFlags, Widths, one_of, share};
+use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, one_of, share};
 use crate::{progress, terminal};
+
+const SCHEDULES: [(&str, Schedule); 4] = [
+    ("constant", Schedule::Constant),
+    ("cosine", Schedule::Cosine),
+    ("one-cycle", Schedule::OneCycle),
+    ("step", Schedule::Step),
+];
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
@@ -40,8 +47,17 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     batch: Option<NonZeroUsize>,
     /// How the learning rate changes
-    #[arg(long, default_value = "cosine", value_parser = one_of([("constant", Schedule::Constant), ("cosine", Schedule::Cosine)]))]
+    #[arg(long, default_value = "cosine", value_parser = one_of(SCHEDULES))]
     schedule: Schedule,
+    /// Raise the learning rate from near 0 over this many first steps
+    #[arg(long, value_name = "STEPS", default_value = "0")]
+    warmup: u64,
+    /// The loss for a target that is a number
+    #[arg(long, default_value = "mse", value_parser = one_of(DISTANCES))]
+    loss: Distance,
+    /// Stop after this many epochs without a better validation loss
+    #[arg(long, value_name = "N")]
+    patience: Option<NonZeroUsize>,
     /// Take the rows in their own order
     #[arg(long)]
     no_shuffle: bool,
@@ -77,6 +93,12 @@ struct ColumnFlags {
     /// Feed numbers as they are
     #[arg(long)]
     no_scale: bool,
+    /// The first line names the columns [default: guessed]
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// The first line is data
+    #[arg(long)]
+    no_header: bool,
 }
 
 #[derive(Clone)]
@@ -109,7 +131,7 @@ struct Summary {
 
 pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     let start = Instant::now();
-    let backend = arguments.backend.open(Purpose::Training)?;
+    let backend = arguments.backend.open_for_training()?;
     let source = progress::locate(&arguments.data)?;
     let folder = match &arguments.out {
         Some(path) => RunFolder::at(path, arguments.force)?,
@@ -117,9 +139,17 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     };
     let (job, test) = terminal::noting(|notes| prepare(arguments, &source, notes))?;
 
+    let wants_validation = !matches!(job.validation, Validation::Share(0.0));
     let mut progress = progress::Training::new(&backend);
-    let fitted = fit(&backend, job, &mut |event| progress.show(event))?;
+    let fitted =
+        fit(&backend, job, &mut |event| progress.show(event)).map_err(|error| match error {
+            Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
+            other => other.into(),
+        })?;
     drop(progress);
+    if wants_validation && fitted.history.kept.validation.is_none() {
+        terminal::note("there were too few rows to set any aside for validation");
+    }
     folder.save(&fitted)?;
     let test =
         test.map(|test| fitted.model.evaluate(&backend.with_precision(Precision::F32), test));
@@ -129,12 +159,12 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
         device: backend.device_name(),
         precision: backend.precision().to_string(),
         executor: backend.executor().to_string(),
-        epochs: fitted.epochs.len(),
-        kept_epoch: fitted.kept.number,
-        steps: fitted.epochs.last().map_or(0, |epoch| epoch.steps),
+        epochs: fitted.history.epochs.len(),
+        kept_epoch: fitted.history.kept.number,
+        steps: fitted.history.epochs.last().map_or(0, |epoch| epoch.steps),
         seconds: start.elapsed().as_secs_f64(),
-        rows_per_second: fitted.rows_per_second,
-        validation: fitted.kept.validation,
+        rows_per_second: fitted.history.rows_per_second,
+        validation: fitted.history.kept.validation,
         test: test.transpose()?,
     };
     Ok(if json { terminal::json(&summary) } else { summary.print() }?)
@@ -146,14 +176,30 @@ fn prepare(
     source: &Source,
     notes: &mut Vec<String>,
 ) -> Result<(Job, Option<Labelled>)> {
-    let ColumnFlags { target, task, drop, categorical, no_scale } = arguments.columns;
-    let target = target.or(source.usual_target().map(str::to_owned));
-    let samples = source.train()?;
-    let encoding = Encoding::fit(
-        &samples,
-        &Choices { target, task, drop, categorical, unscaled: no_scale },
-        notes,
-    )?;
+    let ColumnFlags { target, task, drop, categorical, no_scale, header, no_header } =
+        arguments.columns;
+    let samples = source
+        .train(Reading { header: (header || no_header).then_some(header), ..Reading::default() })?;
+    // Weights fit only the inputs that they were trained on.
+    let inherited =
+        arguments.init.as_deref().filter(|_| !no_scale).map(Model::encoding_in).transpose()?;
+    let encoding = match inherited.flatten() {
+        Some(encoding) => {
+            notes.push(format!(
+                "reading the data as the --init model does, to predict `{}`",
+                encoding.target.name()
+            ));
+            encoding
+        }
+        None => {
+            let target = target.or(source.usual_target().map(str::to_owned));
+            Encoding::fit(
+                &samples,
+                &Choices { target, task, drop, categorical, unscaled: no_scale },
+                notes,
+            )?
+        }
+    };
     let data = encoding.labelled(samples, notes)?;
     let test = source
         .test()?
@@ -162,13 +208,16 @@ fn prepare(
         .transpose()?;
     let validation = match &arguments.validation {
         HeldOut::Share(share) => Validation::Share(*share),
-        HeldOut::File(path) => {
-            Validation::Rows(encoding.labelled(progress::locate(path)?.test_or_all()?, notes)?)
-        }
+        HeldOut::File(path) => Validation::Rows(
+            encoding.labelled(progress::locate(path)?.test_or_all(encoding.reading())?, notes)?,
+        ),
     };
     let settings = Settings {
         hidden: arguments.hidden.0,
         schedule: arguments.schedule,
+        warm_up: arguments.warmup,
+        distance: arguments.loss,
+        patience: arguments.patience.map(NonZeroUsize::get),
         epochs: arguments.epochs.map(NonZeroUsize::get),
         batch: arguments.batch.map(NonZeroUsize::get),
         shuffle: !arguments.no_shuffle,

@@ -17,15 +17,15 @@ pub fn number(cell: &str) -> Option<f64> {
     cell.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-/// The text by which two cells are the same label or category: `3` and `3.0` are.
+/// The text by which two cells are the same label or category: `3`, `+3` and `3.0` are.
 pub fn identity(cell: &str) -> &str {
-    match cell.split_once('.') {
-        Some((whole, fraction))
-            if fraction.bytes().all(|digit| digit == b'0') && whole.parse::<i64>().is_ok() =>
-        {
-            whole
-        }
-        _ => cell,
+    let is_zeros = |fraction: &str| fraction.bytes().all(|digit| digit == b'0');
+    let whole =
+        cell.split_once('.').filter(|parts| is_zeros(parts.1)).map_or(cell, |parts| parts.0);
+    match whole.parse::<i64>() {
+        Ok(0) => whole.trim_start_matches(['+', '-']),
+        Ok(_) => whole.trim_start_matches('+'),
+        Err(_) => cell,
     }
 }
 

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::cell::number;
 use crate::error::{Blame, Result, quoted};
 use crate::feature::Feature;
 use crate::samples::{Array, Column, Content, Samples, Table, Values};
-use crate::{Scaling, Target, Task};
+use crate::{Reading, Scaling, Target, Task};
 
 /// What the user has decided. Columns go by name or, failing that, by position from 1.
 #[derive(Clone, Debug, Default)]
@@ -33,12 +34,15 @@ pub struct Encoding {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Inputs {
-    Table(Vec<Feature>),
+    Table {
+        features: Vec<Feature>,
+        has_header: bool,
+    },
     /// An array whose columns each have their own scaling.
     Columns(Vec<Scaling>),
     /// An array with one scaling for all of it.
     Pixels {
-        width: usize,
+        shape: Vec<usize>,
         scaling: Scaling,
     },
 }
@@ -84,8 +88,13 @@ impl Encoding {
     ) -> Result<Self, String> {
         if !table.has_header {
             notes.push(
-                "the first line is data, so the columns are named 1, 2, 3 and so on".to_owned(),
+                "the first line is data, so the columns are named 1, 2, 3 and so on (--header says otherwise)".to_owned(),
             );
+        }
+        if table.has_header
+            && !table.columns.iter().any(|x| x.seems_numeric() && number(&x.name).is_none())
+        {
+            notes.push("the first line is read as names (--no-header says otherwise)".to_owned());
         }
         let names = |wanted: &[String]| -> Result<Vec<_>, String> {
             wanted.iter().map(|x| Ok(&table.find(x)?.name)).collect()
@@ -117,7 +126,7 @@ impl Encoding {
         if features.is_empty() {
             return Err(format!("there is no column to predict {} from", quoted(target.name())));
         }
-        Ok(Self { inputs: Inputs::Table(features), target })
+        Ok(Self { inputs: Inputs::Table { features, has_header: table.has_header }, target })
     }
 
     fn fit_array(
@@ -133,7 +142,7 @@ impl Encoding {
         let labels = labels.ok_or(NO_LABELS)?;
         let target =
             Target::fit(labels, choices.task, array.is_images(), !choices.unscaled, notes)?;
-        let (width, values) = (array.width(), &array.values);
+        let (shape, width, values) = (array.shape[1..].to_vec(), array.width(), &array.values);
         let every = |first, step| {
             (first..array.rows() * width)
                 .step_by(step)
@@ -141,32 +150,50 @@ impl Encoding {
                 .filter(|x| x.is_finite())
         };
         let inputs = match values {
-            _ if choices.unscaled => Inputs::Pixels { width, scaling: Scaling::NONE },
-            Values::U8(bytes) => Inputs::Pixels { width, scaling: Scaling::fit_bytes(bytes) },
-            _ if array.is_images() => Inputs::Pixels { width, scaling: Scaling::fit(every(0, 1)) },
+            _ if choices.unscaled => Inputs::Pixels { shape, scaling: Scaling::NONE },
+            Values::U8(bytes) => Inputs::Pixels { shape, scaling: Scaling::fit_bytes(bytes) },
+            _ if array.is_images() => Inputs::Pixels { shape, scaling: Scaling::fit(every(0, 1)) },
             _ => Inputs::Columns(
                 (0..width).map(|column| Scaling::fit(every(column, width))).collect(),
             ),
         };
-        Ok(Self { inputs, target })
+        match &inputs {
+            Inputs::Columns(scalings) if scalings.iter().all(|x| x.is_finite()) => {
+                Ok(Self { inputs, target })
+            }
+            Inputs::Pixels { scaling, .. } if scaling.is_finite() => Ok(Self { inputs, target }),
+            _ => Err("x holds numbers too large to train on".to_owned()),
+        }
+    }
+
+    /// How to read text, so that it is read as the training data was.
+    pub fn reading(&self) -> Reading {
+        let header = if let Inputs::Table { has_header, .. } = self.inputs {
+            Some(has_header)
+        } else {
+            None
+        };
+        Reading { header, keep_empty_rows: false }
     }
 
     /// The number of inputs.
     pub fn width(&self) -> usize {
         match &self.inputs {
-            Inputs::Table(features) => features.iter().map(Feature::width).sum(),
+            Inputs::Table { features, .. } => features.iter().map(Feature::width).sum(),
             Inputs::Columns(scalings) => scalings.len(),
-            Inputs::Pixels { width, .. } => *width,
+            Inputs::Pixels { shape, .. } => {
+                shape.iter().fold(1, |count, &size| count.saturating_mul(size))
+            }
         }
     }
 
     /// The inputs of `samples`, which need no target.
     pub fn features(&self, samples: Samples, notes: &mut Vec<String>) -> Result<Features> {
         let features = match (&self.inputs, samples.content) {
-            (Inputs::Table(features), Content::Table(table)) => {
+            (Inputs::Table { features, .. }, Content::Table(table)) => {
                 self.encode_table(features, &table, notes)
             }
-            (Inputs::Table(_), _) => {
+            (Inputs::Table { .. }, _) => {
                 Err("the model was trained on a table, and this is an array".to_owned())
             }
             (_, Content::Table(_)) => {
@@ -174,6 +201,14 @@ impl Encoding {
             }
             (Inputs::Columns(scalings), Content::Array(array, _)) => {
                 self.encode_array(scalings, array, notes)
+            }
+            (Inputs::Pixels { shape, .. }, Content::Array(array, _))
+                if shape.len() + 1 == array.shape.len() && *shape != array.shape[1..] =>
+            {
+                Err(format!(
+                    "the model takes rows of {shape:?}, and these are {:?}",
+                    &array.shape[1..]
+                ))
             }
             (&Inputs::Pixels { scaling, .. }, Content::Array(array, _)) => {
                 self.encode_array(&[scaling], array, notes)
@@ -266,5 +301,5 @@ impl Encoding {
     }
 }
 
-const NO_LABELS: &str =
-    "it has no labels: they go in `y`, or in an IDX file with `labels` in its name";
+const NO_LABELS: &str = "its rows have no labels: `x`, `x_train` or `x_test` needs the `y` with the same \
+    ending, and an IDX file of images needs one with `labels` in its name";

@@ -62,8 +62,9 @@ impl Feature {
         }
         let mut levels: Vec<_> = counts.into_iter().collect();
         levels.sort_by_key(|&(level, count)| (std::cmp::Reverse(count), level));
-        let levels: Vec<_> =
+        let mut levels: Vec<_> =
             levels.into_iter().take(MOST_LEVELS).map(|(level, _)| level.to_owned()).collect();
+        levels.sort();
         notes.extend(note_lookalikes(column, &levels));
         Ok(Some(Self::Category { name, levels }))
     }

@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 mod cell;
-mod download;
 mod encoding;
 mod error;
 mod feature;
@@ -19,10 +18,10 @@ mod source;
 mod target;
 mod text;
 
-pub use download::Transfer;
 pub use encoding::{Choices, Encoding, Features, Labelled};
 pub use error::{Error, Result};
 pub use samples::{Samples, Values};
 pub use scaling::Scaling;
 pub use source::Source;
 pub use target::{Target, Task};
+pub use text::Reading;

@@ -107,7 +107,7 @@ impl Entry {
             (Float, 8) => Values::F64(self.decode(|x: f64| x)?),
             _ => {
                 return Err(format!(
-                    "its type, {}, is not a real number",
+                    "its type, {}, cannot be read; save `astype(float)`",
                     self.header.dtype().descr()
                 ));
             }

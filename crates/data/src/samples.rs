@@ -122,7 +122,9 @@ impl Table {
 
     pub fn lacks(&self, name: &str) -> String {
         let names = some_of(self.columns.iter().map(|column| &column.name));
-        format!("there is no column {}; the columns are {names}", quoted(name))
+        let hint =
+            if self.has_header { "" } else { " (without a header, each must keep its place)" };
+        format!("there is no column {}; the columns are {names}{hint}", quoted(name))
     }
 }
 

@@ -53,13 +53,16 @@ impl Target {
         notes: &mut Vec<String>,
     ) -> Result<Self, String> {
         let (name, shown) = (column.name.clone(), quoted(&column.name));
+        let is_numeric = column.seems_numeric();
+        let is_unlabelled = |cell: &str| is_missing(cell) && (is_numeric || !is_none(cell));
         let mut spellings: HashMap<&str, &str> = HashMap::new();
         for cell in column
             .cells()
             .filter(|cell| !is_unlabelled(cell))
             .take_while(|_| task != Some(Task::Regression))
         {
-            spellings.entry(identity(cell)).or_insert(cell);
+            // NumPy rounds small negative numbers to -0.
+            spellings.entry(identity(cell)).or_insert(if cell == "-0" { "0" } else { cell });
             if spellings.len() > MOST_CLASSES {
                 break;
             }
@@ -67,14 +70,20 @@ impl Target {
         let most = if of_images { MOST_GUESSED_IMAGE_CLASSES } else { MOST_GUESSED_CLASSES };
         let is_few = spellings.len() <= most
             && !spellings.keys().any(|x| number(x).is_some_and(|x| x.fract() != 0.0));
-        let guess =
-            if is_few || !column.seems_numeric() { Task::Classification } else { Task::Regression };
+        let guess = if is_few || !is_numeric { Task::Classification } else { Task::Regression };
 
-        if task.unwrap_or(guess) == Task::Regression {
-            let numbers = column
+        let numbers = || {
+            column
                 .numbers()
-                .map_err(|reason| format!("{reason}; for classes, give --task classification"))?;
-            let scaling = Scaling::fit(numbers.into_iter());
+                .map_err(|reason| format!("{reason}; for classes, give --task classification"))
+        };
+        let are_mostly_numbers =
+            2 * spellings.keys().filter(|x| number(x).is_some()).count() > spellings.len();
+        if task.is_none() && are_mostly_numbers {
+            numbers()?;
+        }
+        if task.unwrap_or(guess) == Task::Regression {
+            let scaling = Scaling::fit(numbers()?.into_iter());
             if !scaling.is_finite() {
                 return Err(format!("{shown} holds numbers too large to train on"));
             }
@@ -128,7 +137,7 @@ impl Target {
             labels.iter().map(|label| identity(label)).zip(0_u32..).collect();
         let class = |(row, cell)| match classes.get(identity(cell)) {
             Some(&class) => Ok(class.into()),
-            None if is_unlabelled(cell) => Ok(f64::NAN),
+            None if is_missing(cell) => Ok(f64::NAN),
             None => {
                 let (place, known) = (column.place(row), some_of(labels));
                 let found = some_of(column.cells().collect::<BTreeSet<_>>());
@@ -142,7 +151,7 @@ impl Target {
     }
 }
 
-/// `None` is a real label too often, as in "none, mild, severe", to stand for a missing one.
-fn is_unlabelled(cell: &str) -> bool {
-    is_missing(cell) && !cell.eq_ignore_ascii_case("none")
+/// `None` is a real label too often, as in "none, mild, severe", to be missing among text.
+fn is_none(cell: &str) -> bool {
+    cell.eq_ignore_ascii_case("none")
 }

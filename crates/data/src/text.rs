@@ -12,7 +12,19 @@ use crate::samples::{Column, Table};
 
 const SNIFFED_BYTES: usize = 1 << 14;
 
-pub fn read(reader: impl Read) -> Result<Table, String> {
+/// A last record of our own, which a quote that is never closed swallows.
+const END: &str = "\0";
+
+/// How to read text.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    /// Whether the first line names the columns. It is otherwise guessed.
+    pub header: Option<bool>,
+    /// Whether a row of empty cells is a row, as it is where each must get an answer.
+    pub keep_empty_rows: bool,
+}
+
+pub fn read(reader: impl Read, reading: Reading) -> Result<Table, String> {
     let mut text = String::new();
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -26,32 +38,32 @@ pub fn read(reader: impl Read) -> Result<Table, String> {
         _ => crate::file::damaged(error),
     })?;
 
-    let mut csv = ReaderBuilder::new();
-    csv.delimiter(delimiter(&text)).has_headers(false).flexible(true).trim(Trim::All);
-    let records = csv
-        .from_reader(text.as_bytes())
-        .into_records()
-        .map(|x| x.map_err(|error| error.to_string()));
-    let mut records =
-        records.filter(|record| !record.as_ref().is_ok_and(|x| x.iter().all(str::is_empty)));
-    let first = records.next().ok_or("it is empty")??;
-    let second = records.next().transpose()?;
-    let has_header = is_header(&first, second.as_ref());
+    let delimiter = delimiter(&text);
+    text.extend(["\n", END]);
+    let mut records = records(&text, delimiter).peekable();
+    let is_empty = |record: &StringRecord| record.iter().all(str::is_empty);
+    while records.next_if(|next| next.as_ref().is_ok_and(|(_, record)| is_empty(record))).is_some()
+    {
+    }
+    let (first_line, first) = records.next().ok_or("it is empty")??;
+    let second = records.peek().and_then(|next| Some(&next.as_ref().ok()?.1));
+    let has_header = reading.header.unwrap_or_else(|| is_header(&first, second));
 
     let mut columns = columns(&first, has_header)?;
     let mut lines = Vec::new();
-    let leading = (!has_header).then(|| first.clone()).into_iter().chain(second).map(Ok);
-    for record in leading.chain(records) {
-        let record = record?;
+    for record in (!has_header).then_some(Ok((first_line, first))).into_iter().chain(records) {
+        let (line, record) = record?;
+        if is_empty(&record) && !(reading.keep_empty_rows && record.len() == columns.len()) {
+            continue;
+        }
         if record.len() != columns.len() {
-            let (line, found, first_line, expected) =
-                (line(&record), record.len(), line(&first), columns.len());
+            let (found, expected) = (record.len(), columns.len());
             return Err(format!(
                 "line {line} has {found} cells, but line {first_line} has {expected}"
             ));
         }
         columns.iter_mut().zip(&record).for_each(|(column, cell)| column.push(cell));
-        lines.push(line(&record));
+        lines.push(line);
     }
     if lines.is_empty() {
         return Err("it has a header, but no rows".to_owned());
@@ -69,6 +81,31 @@ pub fn read(reader: impl Read) -> Result<Table, String> {
         }
     }
     Ok(Table { columns, has_header })
+}
+
+/// The records of `text`, which ends with [`END`], each with the line that it starts on.
+fn records(text: &str, delimiter: u8) -> impl Iterator<Item = Result<(u64, StringRecord), String>> {
+    let mut csv = ReaderBuilder::new();
+    csv.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
+    let mut reader = csv.from_reader(text.as_bytes());
+    let line_end = if text[..text.len() - END.len() - 1].contains('\n') { b'\n' } else { b'\r' };
+    let (mut line, mut counted) = (1, 0);
+    std::iter::from_fn(move || {
+        // csv's own count of lines lags after a blank line or a CRLF.
+        let rest = text[reader.position().byte() as usize..].trim_start_matches(['\r', '\n']);
+        let start = text.len() - rest.len();
+        line +=
+            text.as_bytes()[counted..start].iter().filter(|&&byte| byte == line_end).count() as u64;
+        counted = start;
+        let mut record = StringRecord::new();
+        (rest.len() > END.len()).then(|| match reader.read_record(&mut record) {
+            Err(error) => Err(error.to_string()),
+            Ok(_) if reader.position().byte() as usize == text.len() => {
+                Err(format!("line {line} opens a quote that is never closed"))
+            }
+            Ok(_) => Ok((line, record)),
+        })
+    })
 }
 
 fn delimiter(text: &str) -> u8 {
@@ -107,8 +144,4 @@ fn columns(first: &StringRecord, has_header: bool) -> Result<Vec<Column>, String
         true => Err(format!("two columns are named {}", quoted(name))),
     };
     first.iter().map(column).collect()
-}
-
-fn line(record: &StringRecord) -> u64 {
-    record.position().map_or(0, csv::Position::line)
 }

@@ -1,7 +1,6 @@
 //! Where and how steps run.
 
 use std::fmt;
-use std::num::NonZeroUsize;
 
 use candle_core::Device;
 use rushlight_autograd::Precision;
@@ -24,28 +23,6 @@ impl fmt::Display for Executor {
     }
 }
 
-/// What a backend is for, which decides its default precision.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// tf32 with CUDA's fused executor, and otherwise f32.
-    Training,
-    /// f32.
-    Inference,
-}
-
-/// Wishes for a [`Backend`]. What is left out gets its best value for the device.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct BackendOptions {
-    /// The device.
-    pub device: DeviceChoice,
-    /// The executor.
-    pub executor: Option<Executor>,
-    /// The precision of matrix products.
-    pub precision: Option<Precision>,
-    /// The most threads that the fused CPU executor may use.
-    pub threads: Option<NonZeroUsize>,
-}
-
 /// An open device, an executor and a precision.
 #[derive(Clone, Debug)]
 pub struct Backend {
@@ -57,29 +34,27 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// Opens a device. One that was named and is missing is an error, never a fall-back.
-    pub fn new(options: BackendOptions, purpose: Purpose) -> Result<Self> {
-        let name = devices::resolve(options.device);
+    /// Opens a device, in f32 and with the fused executor if it has one. A device that was named
+    /// and is missing is an error, never a fall-back.
+    pub fn new(choice: DeviceChoice) -> Result<Self> {
+        let name = devices::resolve(choice);
         let device = devices::open(name)?;
-        let executor = match (options.executor, devices::can_fuse(&device)?) {
-            (None, true) => Executor::Fused,
-            (None, false) => Executor::Candle,
-            (Some(Executor::Fused), false) => {
-                let reason = "it has no fused executor; use the candle executor".to_owned();
-                return Err(Error::Unavailable { device: name.to_string(), reason });
-            }
-            (Some(executor), _) => executor,
-        };
-        let quick = purpose == Purpose::Training && device.is_cuda() && executor == Executor::Fused;
-        let precision = if quick { Precision::Tf32 } else { Precision::F32 };
-        let threads = options.threads.map_or_else(devices::cores, NonZeroUsize::get);
-        Ok(Self {
-            name,
-            device,
-            executor,
-            precision: options.precision.unwrap_or(precision),
-            threads,
-        })
+        let executor = if devices::can_fuse(&device)? { Executor::Fused } else { Executor::Candle };
+        Ok(Self { name, device, executor, precision: Precision::F32, threads: devices::cores() })
+    }
+
+    /// The same device with another executor, if it has that one.
+    pub fn with_executor(&self, executor: Executor) -> Result<Self> {
+        if executor == Executor::Fused && !devices::can_fuse(&self.device)? {
+            let reason = "it has no fused executor; use the candle executor".to_owned();
+            return Err(Error::Unavailable { device: self.device_name(), reason });
+        }
+        Ok(Self { executor, ..self.clone() })
+    }
+
+    /// The same, with a limit on the fused CPU executor's threads other than one for each core.
+    pub fn with_threads(&self, most: usize) -> Self {
+        Self { threads: most.max(1), ..self.clone() }
     }
 
     /// The same device and executor at another precision.

@@ -51,7 +51,14 @@ impl StepGraph {
         if batch > LARGEST_BATCH {
             return mismatch(format!("a batch holds up to 2^24 rows, not {batch}"));
         }
-        let updates = check_updates(updates, &stored)?;
+        let effects = order.iter().filter_map(|tensor| match Node::of(tensor) {
+            Node { op: Op::Update(variable), inputs, .. } => {
+                Some((variable.clone(), inputs[1].clone()))
+            }
+            _ => None,
+        });
+        let updates =
+            check_updates(&updates.iter().cloned().chain(effects).collect::<Vec<_>>(), &stored)?;
         Ok(Self { order, batch, inputs, stored, outputs: outputs.to_vec(), updates })
     }
 
@@ -99,7 +106,7 @@ fn check_updates(updates: &[(Variable, Tensor)], stored: &[Tensor]) -> Result<Ve
             return mismatch(format!("`{name}` is {shape:?}, but its update is {new:?}"));
         }
         let stored = stored.iter().position(|tensor| Node::of(tensor).id() == id);
-        let stored = stored.expect("updated variables are roots of the graph");
+        let stored = stored.expect("updated variables are in the graph");
         Ok(Update { variable: variable.clone(), stored, value: value.clone() })
     };
     updates.iter().map(check).collect()

@@ -17,7 +17,7 @@ mod runner;
 mod step;
 mod unfused;
 
-pub use backend::{Backend, BackendOptions, Executor, Purpose};
+pub use backend::{Backend, Executor};
 #[cfg(feature = "cuda")]
 #[doc(hidden)]
 pub use cuda::compile_without_device;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use candle_core::Tensor;
+use rushlight_autograd::random::Key;
 
 use crate::graph::mismatch;
 use crate::{Backend, Result};
@@ -28,10 +29,14 @@ impl Order {
 
     /// The rows 0, 1, ... `count` - 1.
     pub fn sequential(count: usize, backend: &Backend) -> Result<Self> {
-        match u32::try_from(count) {
-            Ok(count) => Self::new((0..count).collect(), backend),
-            Err(_) => mismatch(format!("a run takes fewer than 2^32 rows, not {count}")),
-        }
+        Self::new(first_rows(count)?, backend)
+    }
+
+    /// The same rows in a random order that `seed` fixes.
+    pub fn shuffled(count: usize, seed: u64, backend: &Backend) -> Result<Self> {
+        let mut rows = first_rows(count)?;
+        Key::new(seed, 0, 0).shuffle(&mut rows);
+        Self::new(rows, backend)
     }
 
     /// The number of rows visited.
@@ -45,5 +50,12 @@ impl Order {
             return mismatch(format!("{range:?} is not a part of {} rows", self.count()));
         }
         Ok(Self { rows: self.rows.narrow(0, range.start, range.len())?, ..*self })
+    }
+}
+
+fn first_rows(count: usize) -> Result<Vec<u32>> {
+    match u32::try_from(count) {
+        Ok(count) => Ok((0..count).collect()),
+        Err(_) => mismatch(format!("a run takes fewer than 2^32 rows, not {count}")),
     }
 }

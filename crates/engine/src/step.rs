@@ -56,14 +56,25 @@ impl Step {
         self.steps_taken
     }
 
-    /// Takes a step for each batch of `order`'s rows of `data`, which holds every input by name.
-    /// The last batch may be short. A step with no inputs is taken once for each row of the order.
+    /// Takes a step for each batch of the rows of `data`, which holds every input by name. The last
+    /// batch may be short.
     ///
-    /// An output with the batch axis first comes back with a row for each row of the order. Any
+    /// An output with the batch axis first comes back with a row for each row taken. Any
     /// other comes back stacked, with a new first axis for the steps.
     ///
     /// Data that is contiguous, on the device, and f32, u8 or u32 is used without a copy.
-    pub fn run(&mut self, data: &[(&str, &Data)], order: &Order) -> Result<Vec<Data>> {
+    pub fn run(&mut self, data: &[(&str, &Data)]) -> Result<Vec<Data>> {
+        let rows = data.iter().filter_map(|(_, values)| values.dims().first().copied()).max();
+        self.run_in_order(data, &Order::sequential(rows.unwrap_or(1), &self.backend)?)
+    }
+
+    /// Takes a step that has no inputs `times` times, and returns its outputs stacked.
+    pub fn repeat(&mut self, times: usize) -> Result<Vec<Data>> {
+        self.run_in_order(&[], &Order::sequential(times, &self.backend)?)
+    }
+
+    /// As [`run`](Self::run), but on the rows that `order` names. They are gathered on the device.
+    pub fn run_in_order(&mut self, data: &[(&str, &Data)], order: &Order) -> Result<Vec<Data>> {
         let (graph, rows) = (&self.graph, order.count());
         let data = graph.inputs.iter().map(|input| self.checked(input, data, order));
         let shapes: Vec<_> = graph.outputs.iter().map(|x| graph.run_shape(x, rows)).collect();

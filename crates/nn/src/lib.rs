@@ -3,21 +3,20 @@
 #![forbid(unsafe_code)]
 
 mod activation;
-mod dropout;
-mod linear;
+mod layers;
 pub mod loss;
-mod mlp;
 mod module;
-mod optimizer;
-mod schedule;
+mod optimizers;
+mod parameters;
+pub mod schedule;
 
 pub use activation::Activation;
-pub use dropout::Dropout;
-pub use linear::Linear;
-pub use mlp::Mlp;
+pub use layers::{
+    BatchNorm, Dropout, Embedding, LayerNorm, Linear, Mlp, Periodic, Residual, RmsNorm, Sequential,
+};
 pub use module::{Module, Pass};
-pub use optimizer::{AdamW, Optimizer, Sgd, Update};
-pub use schedule::Schedule;
+pub use optimizers::{Adam, AdamW, Average, Gradient, Muon, Optimizer, RmsProp, Sgd, Update};
+pub use parameters::{Init, Parameters};
 
 /// A number that differs from run to run, as data: a literal would be compiled into CUDA kernels,
 /// and each new value would miss their cache.

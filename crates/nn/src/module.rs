@@ -1,15 +1,17 @@
 //! What every layer and model has in common.
 
-use rushlight_autograd::{Tensor, Variable};
+use rushlight_autograd::Tensor;
 
-/// A function of tensors with parameters.
+/// A layer or a model. Its parameters are kept by the [`Parameters`](crate::Parameters) that it
+/// was built from, so this function is all there is to write. A closure will do.
 pub trait Module {
     /// Records the function of `x`.
     fn forward(&self, x: &Tensor, pass: &mut Pass) -> Tensor;
+}
 
-    /// The variables that training changes.
-    fn parameters(&self) -> Vec<Variable> {
-        Vec::new()
+impl<F: Fn(&Tensor, &mut Pass) -> Tensor> Module for F {
+    fn forward(&self, x: &Tensor, pass: &mut Pass) -> Tensor {
+        self(x, pass)
     }
 }
 
@@ -21,12 +23,12 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// A pass with dropout on.
+    /// A pass with dropout, in which batch norm uses the batch and keeps statistics.
     pub fn training() -> Self {
         Self { training: true, streams_taken: 0 }
     }
 
-    /// A pass with dropout off.
+    /// A pass without dropout, in which batch norm uses its kept statistics.
     pub fn evaluation() -> Self {
         Self { training: false, streams_taken: 0 }
     }

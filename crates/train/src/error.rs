@@ -22,15 +22,18 @@ pub enum Error {
         reason: String,
     },
     /// The loss ran away.
-    #[error("training diverged in epoch {epoch}, by step {step}: try a smaller --lr than {rate}")]
+    #[error("training diverged in epoch {epoch}, by step {step}: try a smaller learning rate")]
     Diverged {
         /// From 1.
         epoch: usize,
         /// From 1, over the whole run.
         step: u64,
-        /// The learning rate.
-        rate: f64,
     },
+    /// The loss was not finite before any update.
+    #[error(
+        "the first loss is not finite: look for NaN, huge values, or a label or index out of range"
+    )]
+    BadStart,
     /// The model's output for a row is not finite.
     #[error(
         "the model's output for row {0} is not finite: its values are far beyond those of training"

@@ -2,22 +2,30 @@
 
 #![forbid(unsafe_code)]
 
+mod epochs;
 mod error;
 mod fit;
-mod learner;
 mod metrics;
 mod model;
 mod model_file;
+mod network;
+mod predictions;
 mod predictor;
 mod run_folder;
 mod settings;
 mod split;
+mod trainer;
+mod weights;
 
+pub use epochs::{Epoch, Event, History, Learner};
 pub use error::{Error, Result};
-pub use fit::{Epoch, Event, Fitted, Job, Validation, fit};
-pub use learner::{Learner, Objective};
+pub use fit::{Fitted, Job, Validation, fit};
 pub use metrics::Scores;
 pub use model::Model;
-pub use predictor::Predictions;
+pub use network::{Network, Objective};
+pub use predictions::Predictions;
+pub use predictor::Predictor;
 pub use run_folder::RunFolder;
-pub use settings::{OptimizerKind, Settings};
+pub use settings::{Distance, OptimizerKind, Schedule, Settings};
+pub use trainer::Trainer;
+pub use weights::{load_weights, save_weights};

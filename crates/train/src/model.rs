@@ -1,20 +1,17 @@
-//! A trained model: a network, and the encoding that feeds it.
+//! A model of the command line: a network, and the encoding that feeds it.
 
-use rushlight_data::{Encoding, Features, Labelled};
+use candle_core::Tensor as Data;
+use rushlight_data::{Encoding, Features, Labelled, Scaling};
 use rushlight_engine::{Backend, Order};
-use rushlight_nn::{Activation, Mlp};
 
-use crate::learner::Inputs;
-use crate::predictor::Predictor;
-use crate::{Predictions, Result, Scores};
+use crate::network::{Scaled, upload};
+use crate::{Network, Predictions, Predictor, Result, Scores};
 
 /// All that prediction needs.
 #[derive(Debug)]
 pub struct Model {
     pub(crate) encoding: Encoding,
-    pub(crate) network: Mlp,
-    pub(crate) hidden: Vec<usize>,
-    pub(crate) activation: Activation,
+    pub(crate) network: Network,
 }
 
 impl Model {
@@ -25,8 +22,8 @@ impl Model {
 
     /// The answer for every row.
     pub fn predict(&self, backend: &Backend, features: Features) -> Result<Predictions> {
-        let order = Order::sequential(features.rows, backend)?;
-        Predictor::new(backend, self, &Inputs::new(features, backend)?, order)?.predict()
+        let predictor = Predictor::new(backend, self.network.after(features.scaling));
+        Predictions::new(&predictor.predict(&upload(features, backend)?)?, &self.encoding.target)
     }
 
     /// The scores on the rows that have a target.
@@ -36,31 +33,38 @@ impl Model {
 }
 
 /// Scores a model on the same rows, as often as its weights change.
-pub struct Scorer {
-    predictor: Predictor,
+pub struct Scorer<'a> {
+    model: &'a Model,
+    predictor: Predictor<Scaled>,
+    inputs: Data,
+    order: Order,
     targets: Vec<f64>,
 }
 
-impl Scorer {
+impl<'a> Scorer<'a> {
     pub fn new(
         backend: &Backend,
-        model: &Model,
-        inputs: &Inputs,
+        model: &'a Model,
+        (inputs, scaling): (Data, Scaling),
         targets: &[f64],
         rows: Vec<u32>,
     ) -> Result<Self> {
         let targets = rows.iter().map(|&row| targets[row as usize]).collect();
-        Ok(Self {
-            predictor: Predictor::new(backend, model, inputs, Order::new(rows, backend)?)?,
-            targets,
-        })
+        let predictor = Predictor::new(backend, model.network.after(scaling));
+        Ok(Self { model, predictor, inputs, order: Order::new(rows, backend)?, targets })
     }
 
-    pub fn of_all(backend: &Backend, model: &Model, data: Labelled) -> Result<Self> {
-        Self::new(backend, model, &Inputs::new(data.features, backend)?, &data.targets, data.rows)
+    pub fn of_all(
+        backend: &Backend,
+        model: &'a Model,
+        Labelled { features, targets, rows }: Labelled,
+    ) -> Result<Self> {
+        let scaling = features.scaling;
+        Self::new(backend, model, (upload(features, backend)?, scaling), &targets, rows)
     }
 
-    pub fn score(&mut self) -> Result<Scores> {
-        Ok(Scores::new(&self.predictor.predict()?, &self.targets))
+    pub fn score(&self) -> Result<Scores> {
+        let outputs = self.predictor.predict_rows(&self.inputs, &self.order)?;
+        Ok(Scores::new(&Predictions::new(&outputs, &self.model.encoding.target)?, &self.targets))
     }
 }

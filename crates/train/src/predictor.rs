@@ -1,79 +1,64 @@
-//! The compiled forward pass, and what it gives.
+//! A model's compiled forward pass.
 
-use rushlight_data::Target;
-use rushlight_engine::{Backend, Order, Step};
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::{Mutex, PoisonError};
+
+use candle_core::Tensor as Data;
+use rushlight_autograd::Tensor;
+use rushlight_autograd::graph::Node;
+use rushlight_engine::{Backend, Error::Mismatch, Order, Step};
 use rushlight_nn::{Module, Pass};
 
-use crate::learner::Inputs;
-use crate::{Error, Model, Result};
+use crate::Result;
 
 /// Enough rows to keep any device busy.
 const LARGEST_BATCH: usize = 1024;
 
-/// A model's forward pass over some rows. It follows the weights as they are trained.
-pub struct Predictor {
-    step: Step,
-    values: candle_core::Tensor,
-    order: Order,
-    target: Target,
+/// A model in evaluation mode, as a `candle_nn::Module`. It takes any number of rows, compiles a
+/// step the first time that it meets a size, and follows the weights as they change.
+pub struct Predictor<M> {
+    backend: Backend,
+    model: M,
+    /// By the shape of their input.
+    steps: Mutex<HashMap<Vec<usize>, Step>>,
 }
 
-impl Predictor {
-    pub fn new(backend: &Backend, model: &Model, inputs: &Inputs, order: Order) -> Result<Self> {
+impl<M: Module> Predictor<M> {
+    /// Compiles nothing yet.
+    pub fn new(backend: &Backend, model: M) -> Self {
+        Self { backend: backend.clone(), model, steps: Mutex::default() }
+    }
+
+    /// The model's output for each row of `x`, on the backend's device.
+    pub fn predict(&self, x: &Data) -> Result<Data> {
+        self.predict_rows(x, &Order::sequential(x.dim(0)?, &self.backend)?)
+    }
+
+    pub(crate) fn predict_rows(&self, x: &Data, order: &Order) -> Result<Data> {
         let batch = order.count().next_power_of_two().min(LARGEST_BATCH);
-        let output = model.network.forward(&inputs.batch(batch), &mut Pass::evaluation());
-        let step = Step::compile(backend, &[output], &[])?;
-        Ok(Self {
-            step,
-            values: inputs.values.clone(),
-            order,
-            target: model.encoding.target.clone(),
-        })
-    }
-
-    pub fn predict(&mut self) -> Result<Predictions> {
-        let outputs = self.step.run(&[("x", &self.values)], &self.order)?;
-        let outputs: Vec<f32> = outputs[0].flatten_all()?.to_vec1()?;
-        let width = self.target.width();
-        if let Some(at) = outputs.iter().position(|output| !output.is_finite()) {
-            return Err(Error::Overflow(at / width + 1));
-        }
-        Ok(match &self.target {
-            Target::Number { scaling, .. } => {
-                Predictions::Numbers(outputs.iter().map(|&x| scaling.undo(x)).collect())
+        let mut steps = self.steps.lock().unwrap_or_else(PoisonError::into_inner);
+        let step = match steps.entry([&[batch], &x.dims()[1..]].concat()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let output =
+                    self.model.forward(&Tensor::input("x", new.key()), &mut Pass::evaluation());
+                output.check()?;
+                if !Node::of(&output).is_batch_axis(0) {
+                    return Err(Mismatch(
+                        "the model's output does not have a row for each input row".to_owned(),
+                    )
+                    .into());
+                }
+                new.insert(Step::compile(&self.backend, &[output], &[])?)
             }
-            Target::Classes { .. } => {
-                let log_probabilities = outputs.chunks_exact(width).flat_map(log_softmax).collect();
-                Predictions::Classes { classes: width, log_probabilities }
-            }
-        })
+        };
+        Ok(step.run_in_order(&[("x", x)], order)?.remove(0))
     }
 }
 
-fn log_softmax(logits: &[f32]) -> impl Iterator<Item = f64> {
-    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let shifted = logits.iter().map(move |&logit| f64::from(logit) - f64::from(largest));
-    let log_total = shifted.clone().map(f64::exp).sum::<f64>().ln();
-    shifted.map(move |logit| logit - log_total)
-}
-
-/// A model's answers, a row at a time.
-#[derive(Clone, Debug)]
-pub enum Predictions {
-    /// In the target's units.
-    Numbers(Vec<f64>),
-    /// A distribution over the classes.
-    Classes {
-        /// The length of a row.
-        classes: usize,
-        /// Natural logarithms, so that a confident mistake keeps its size.
-        log_probabilities: Vec<f64>,
-    },
-}
-
-impl Predictions {
-    /// The most probable class of a row; of equals, the first.
-    pub fn likeliest(row: &[f64]) -> usize {
-        (0..row.len()).fold(0, |best, class| if row[class] > row[best] { class } else { best })
+/// The output is on the input's device.
+impl<M: Module> candle_core::Module for Predictor<M> {
+    fn forward(&self, x: &Data) -> candle_core::Result<Data> {
+        self.predict(x).map_err(candle_core::Error::wrap)?.to_device(x.device())
     }
 }

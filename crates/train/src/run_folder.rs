@@ -1,13 +1,12 @@
 //! The folder in which a run is saved.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
 use crate::model_file::FILE_NAME as MODEL;
-use crate::{Epoch, Error, Fitted, Result};
+use crate::weights::stage;
+use crate::{Epoch, Error, Fitted, Result, Scores};
 
 const METRICS: &str = "metrics.csv";
 
@@ -39,7 +38,7 @@ impl RunFolder {
             return Err(Error::file(path, "it holds a run already; give --force to replace it"));
         }
         let folder = Self { path: path.to_owned(), is_new: !path.exists() };
-        let writable = fs::create_dir_all(path).and_then(|()| folder.stage(b""));
+        let writable = fs::create_dir_all(path).and_then(|()| stage(path, b""));
         writable.map_err(|error| Error::file(path, format!("cannot write a run here: {error}")))?;
         Ok(folder)
     }
@@ -51,25 +50,17 @@ impl RunFolder {
 
     /// Writes the model and its metrics. Neither replaces an old file until both are on disk.
     pub fn save(&self, fitted: &Fitted) -> Result<()> {
-        let (model, metrics) = (fitted.model.to_bytes()?, metrics_csv(&fitted.epochs));
+        let (model, metrics) = (fitted.model.to_bytes()?, metrics_csv(&fitted.history.epochs));
         let write = || -> io::Result<()> {
-            for (file, name) in
-                [(self.stage(metrics.as_bytes())?, METRICS), (self.stage(&model)?, MODEL)]
-            {
+            for (file, name) in [
+                (stage(&self.path, metrics.as_bytes())?, METRICS),
+                (stage(&self.path, &model)?, MODEL),
+            ] {
                 file.persist(self.path.join(name))?;
             }
             Ok(())
         };
         write().map_err(|error| Error::file(&self.path, format!("cannot save the run: {error}")))
-    }
-
-    fn stage(&self, bytes: &[u8]) -> io::Result<NamedTempFile> {
-        // Made as any other file is: a temporary one would be private to its owner.
-        let mut file =
-            tempfile::Builder::new().make_in(&self.path, |path| fs::File::create_new(path))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        Ok(file)
     }
 }
 
@@ -82,8 +73,9 @@ impl Drop for RunFolder {
     }
 }
 
-fn metrics_csv(epochs: &[Epoch]) -> String {
-    let scores = |epoch: &Epoch| epoch.validation.map(|scores| scores.named()).unwrap_or_default();
+fn metrics_csv(epochs: &[Epoch<Scores>]) -> String {
+    let scores =
+        |epoch: &Epoch<Scores>| epoch.validation.map(|scores| scores.named()).unwrap_or_default();
     let mut csv = "epoch,steps,seconds,loss".to_owned();
     csv.extend(scores(&epochs[0]).iter().map(|(name, _)| format!(",validation_{name}")));
     for epoch @ Epoch { number, steps, seconds, loss, .. } in epochs {

@@ -1,22 +1,46 @@
-//! The choices that shape a run, and their defaults.
+//! The choices that shape a run of the command line, and their defaults.
 
-use rushlight_nn::{Activation, Schedule};
+use rushlight_autograd::Tensor;
+use rushlight_nn::{Activation, Adam, AdamW, Gradient, Muon, Optimizer, RmsProp, Sgd, schedule};
 
 /// A small data set gets more epochs, up to about this many steps.
 const STEPS_WANTED: usize = 3000;
 const FEWEST_EPOCHS: usize = 12;
 const MOST_EPOCHS: usize = 200;
 
-/// An optimiser, by name.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// An optimiser of [`rushlight_nn`], by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names are those of the optimisers")]
 pub enum OptimizerKind {
-    /// [`rushlight_nn::AdamW`].
     AdamW,
-    /// [`rushlight_nn::Sgd`].
-    Sgd {
-        /// The share of the velocity that each step keeps.
-        momentum: f64,
-    },
+    Adam,
+    Sgd,
+    Nesterov,
+    RmsProp,
+    Muon,
+}
+
+/// A [`schedule`] over the whole run, by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names are those of the schedules")]
+pub enum Schedule {
+    Constant,
+    Cosine,
+    OneCycle,
+    /// A tenth as much after each third of the run.
+    Step,
+}
+
+/// The loss for a target that is a number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Distance {
+    /// The mean squared error.
+    #[default]
+    Squared,
+    /// The mean absolute error.
+    Absolute,
+    /// Squared within 1, and absolute beyond.
+    Huber,
 }
 
 /// How to build and train a network of Linear and activation layers.
@@ -28,16 +52,28 @@ pub struct Settings {
     pub activation: Activation,
     /// The share of hidden units dropped in training.
     pub dropout: f64,
+    /// The share of each class label that is spread over all classes.
+    pub label_smoothing: f64,
+    /// The loss for numbers.
+    pub distance: Distance,
     /// The optimiser.
     pub optimizer: OptimizerKind,
-    /// The learning rate at the start; by default, the optimiser's usual one.
+    /// The learning rate at its peak; by default, the optimiser's usual one.
     pub rate: Option<f64>,
     /// By default, the optimiser's usual one.
+    pub momentum: Option<f64>,
+    /// By default, the optimiser's usual one.
     pub weight_decay: Option<f64>,
+    /// A limit on the global norm of the gradients.
+    pub clip: Option<f64>,
     /// How the rate changes.
     pub schedule: Schedule,
+    /// The first steps, over which the rate also rises from near 0.
+    pub warm_up: u64,
     /// By default, fitted to the number of rows.
     pub epochs: Option<usize>,
+    /// The epochs without a better validation loss after which to stop.
+    pub patience: Option<usize>,
     /// By default, fitted to the number of rows.
     pub batch: Option<usize>,
     /// Fixes the start, the validation rows, the order and the masks.
@@ -46,11 +82,32 @@ pub struct Settings {
     pub shuffle: bool,
 }
 
-impl Settings {
-    pub(crate) fn rate(&self) -> f64 {
-        self.rate.unwrap_or(if self.optimizer == OptimizerKind::AdamW { 2e-3 } else { 2e-2 })
+/// A linear model, trained by AdamW at a constant rate.
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            hidden: Vec::new(),
+            activation: Activation::Relu,
+            dropout: 0.0,
+            label_smoothing: 0.0,
+            distance: Distance::default(),
+            optimizer: OptimizerKind::AdamW,
+            rate: None,
+            momentum: None,
+            weight_decay: None,
+            clip: None,
+            schedule: Schedule::Constant,
+            warm_up: 0,
+            epochs: None,
+            patience: None,
+            batch: None,
+            seed: 0,
+            shuffle: true,
+        }
     }
+}
 
+impl Settings {
     pub(crate) fn batch_for(&self, rows: usize) -> usize {
         self.batch.unwrap_or((rows / 64).next_power_of_two().clamp(32, 128)).clamp(1, rows)
     }
@@ -58,5 +115,66 @@ impl Settings {
     pub(crate) fn epochs_for(&self, steps_per_epoch: usize) -> usize {
         self.epochs
             .unwrap_or(STEPS_WANTED.div_ceil(steps_per_epoch).clamp(FEWEST_EPOCHS, MOST_EPOCHS))
+    }
+
+    /// The optimiser of a run of `steps`.
+    pub(crate) fn optimizer(&self, steps: u64) -> impl Optimizer {
+        let unclipped =
+            move |gradients: &[Gradient]| self.rule(self.rate(steps)).updates(gradients);
+        move |gradients: &[Gradient]| match self.clip {
+            Some(limit) => unclipped.clipped(limit).updates(gradients),
+            None => unclipped(gradients),
+        }
+    }
+
+    fn rule(&self, rate: Tensor) -> Box<dyn Optimizer> {
+        let momentum = |usual| self.momentum.unwrap_or(usual);
+        let decay = |usual| self.weight_decay.unwrap_or(usual);
+        match self.optimizer {
+            OptimizerKind::AdamW => {
+                let usual = AdamW::new(rate);
+                let betas = (momentum(usual.betas.0), usual.betas.1);
+                Box::new(AdamW { betas, weight_decay: decay(usual.weight_decay), ..usual })
+            }
+            OptimizerKind::Adam => {
+                let usual = Adam::new(rate);
+                Box::new(Adam {
+                    betas: (momentum(usual.betas.0), usual.betas.1),
+                    weight_decay: decay(0.0),
+                    ..usual
+                })
+            }
+            OptimizerKind::Sgd | OptimizerKind::Nesterov => {
+                let nesterov = self.optimizer == OptimizerKind::Nesterov;
+                Box::new(Sgd { rate, momentum: momentum(0.9), nesterov, weight_decay: decay(0.0) })
+            }
+            OptimizerKind::RmsProp => Box::new(RmsProp {
+                momentum: momentum(0.0),
+                weight_decay: decay(0.0),
+                ..RmsProp::new(rate)
+            }),
+            OptimizerKind::Muon => {
+                let usual = Muon::new(rate);
+                Box::new(Muon {
+                    momentum: momentum(usual.momentum),
+                    weight_decay: decay(usual.weight_decay),
+                    ..usual
+                })
+            }
+        }
+    }
+
+    fn rate(&self, steps: u64) -> Tensor {
+        let peak = self.rate.unwrap_or(match self.optimizer {
+            OptimizerKind::Sgd | OptimizerKind::Nesterov | OptimizerKind::Muon => 2e-2,
+            OptimizerKind::AdamW | OptimizerKind::Adam | OptimizerKind::RmsProp => 2e-3,
+        });
+        let rate = match self.schedule {
+            Schedule::Constant => schedule::constant(peak),
+            Schedule::Cosine => schedule::cosine(peak, steps),
+            Schedule::OneCycle => schedule::one_cycle(peak, steps),
+            Schedule::Step => schedule::step_decay(peak, steps.div_ceil(3), 0.1),
+        };
+        if self.warm_up > 0 { rate * schedule::warm_up(self.warm_up) } else { rate }
     }
 }

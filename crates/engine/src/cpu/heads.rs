@@ -7,10 +7,11 @@ use rushlight_autograd::graph::Reduction;
 
 use super::matmul::Product;
 use super::memory::{Block, LINE, Matrix, PANEL, pieces};
+use super::moves::{lookup, scatter};
 use super::prefetch::prefetch;
 use super::simd::{vectorized, zip_lines};
 use super::worker::Worker;
-use crate::plan::{Head, Kernel, Stride, Strided};
+use crate::plan::{Head, Kernel, SEGMENT};
 
 /// All the rows of an input.
 #[derive(Clone, Copy)]
@@ -79,8 +80,24 @@ impl Worker<'_> {
                             let (rows, period) = chunk.clone().map_or(all, |chunk| (chunk, 1));
                             column_sum(self.matrix(source), rows, period, block, out);
                         }
-                        Head::Strided(ref view) => {
-                            strided(view, self.matrix(view.source), kernel.cols, block, out)
+                        Head::Strided(ref view) => self.strided(view, kernel.cols, block, out),
+                        Head::Concat(ref concat) => self.concat(concat, kernel.cols, block, out),
+                        Head::Lookup { table, indices, width } => {
+                            lookup(
+                                (self.matrix(table), width),
+                                self.matrix(indices),
+                                kernel.cols,
+                                block,
+                                out,
+                            );
+                        }
+                        Head::Scatter { entries, indices } => {
+                            scatter(
+                                (self.matrix(entries), kernel.cols),
+                                self.matrix(indices),
+                                block,
+                                out,
+                            );
                         }
                         Head::Matmul(..) => unreachable!("matched above"),
                     }
@@ -125,12 +142,12 @@ impl Worker<'_> {
 }
 
 #[inline(always)]
-fn identity(how: Reduction) -> f32 {
+pub fn identity(how: Reduction) -> f32 {
     if how == Reduction::Sum { 0.0 } else { f32::NEG_INFINITY }
 }
 
 #[inline(always)]
-fn combine(how: Reduction, total: f32, term: f32) -> f32 {
+pub fn combine(how: Reduction, total: f32, term: f32) -> f32 {
     match how {
         Reduction::Sum => total + term,
         Reduction::Max if term > total => term,
@@ -151,29 +168,32 @@ unsafe fn row_reduce(how: Reduction, source: Matrix, block: &Block, out: &mut [f
 
 #[inline(always)]
 unsafe fn reduce_rows(how: Reduction, source: Matrix, block: &Block, out: &mut [f32]) {
-    let whole_lines = source.cols - source.cols % LINE;
-    for (row, out) in block.rows.clone().zip(out.chunks_exact_mut(LINE)) {
-        // SAFETY: callers ask for columns of one line of the source.
-        let part =
-            |cols: Range<usize>| unsafe { from_raw_parts(source.at(row, cols.start), cols.len()) };
-        let mut total = identity(how);
-        if whole_lines > 0 {
-            let mut lanes = [total; LINE];
-            for start in (0..whole_lines).step_by(LINE) {
-                zip_lines(&mut lanes, part(start..start + LINE), |lane, term| {
-                    combine(how, lane, term)
-                });
+    for segment in block.cols.clone() {
+        let (first, end) = (segment * SEGMENT, source.cols.min((segment + 1) * SEGMENT));
+        let whole_lines = end - end % LINE;
+        for (row, out) in block.rows.clone().zip(out.chunks_exact_mut(block.pitch())) {
+            // SAFETY: callers ask for columns of one line of the source.
+            let part = |col: usize, count| unsafe { from_raw_parts(source.at(row, col), count) };
+            let mut total = identity(how);
+            if first < whole_lines {
+                let mut lanes = [total; LINE];
+                for col in (first..whole_lines).step_by(LINE) {
+                    zip_lines(&mut lanes, part(col, LINE), |lane, term| combine(how, lane, term));
+                }
+                for half in [8, 4, 2, 1] {
+                    for lane in 0..half {
+                        lanes[lane] = combine(how, lanes[lane], lanes[lane + half]);
+                    }
+                }
+                total = lanes[0];
             }
-            for lane in lanes {
-                total = combine(how, total, lane);
+            if whole_lines < end {
+                for &term in part(whole_lines, end - whole_lines) {
+                    total = combine(how, total, term);
+                }
             }
+            out[segment - block.cols.start] = total;
         }
-        if whole_lines < source.cols {
-            for &term in part(whole_lines..source.cols) {
-                total = combine(how, total, term);
-            }
-        }
-        out[0] = total;
     }
 }
 
@@ -204,27 +224,4 @@ unsafe fn column_sum(
 #[inline(always)]
 fn add_to(sums: &mut [f32], terms: &[f32]) {
     zip_lines(sums, terms, |sum, term| sum + term);
-}
-
-unsafe fn strided(view: &Strided, source: Matrix, cols: usize, block: &Block, out: &mut [f32]) {
-    let offset = |axes: &[Stride], position: usize| {
-        let peel = |(offset, rest), axis: &Stride| {
-            (offset + rest % axis.size * axis.step, rest / axis.size)
-        };
-        axes.iter().rev().fold((0, position), peel).0
-    };
-    let terms: usize = view.reduced.iter().map(|axis| axis.size).product();
-    for (row, out) in block.rows.clone().zip(out.chunks_exact_mut(block.pitch())) {
-        for (col, out) in block.cols.clone().zip(out) {
-            let first = offset(&view.kept, row * cols + col);
-            let positions = (0..terms).map(|term| first + offset(&view.reduced, term));
-            // SAFETY: the strides are those of the source's own shape.
-            let values =
-                positions.map(|at| unsafe { *source.at(at / source.cols, at % source.cols) });
-            *out = match view.reduction {
-                Reduction::Sum => values.map(f64::from).sum::<f64>() as f32,
-                Reduction::Max => values.fold(f32::NEG_INFINITY, f32::max),
-            };
-        }
-    }
 }

@@ -17,6 +17,7 @@ macro_rules! with_primitive {
         match $primitive {
             Identity => $then!(|a, _, _| a),
             Neg => $then!(|a, _, _| -a),
+            Floor => $then!(|a, _, _| a.floor()),
             Sqrt => $then!(|a, _, _| a.sqrt()),
             Exp => $then!(|a, _, _| math::exp(a)),
             Log => $then!(|a, _, _| math::log(a)),

@@ -13,6 +13,7 @@ mod heads;
 mod math;
 mod matmul;
 mod memory;
+mod moves;
 mod prefetch;
 mod program;
 mod shares;

@@ -70,8 +70,8 @@ fn without_denormals(work: impl FnOnce()) {
     let mut saved = 0_u32;
     // SAFETY: this reads the SSE control word into a local.
     unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut saved, options(nostack)) };
-    // SAFETY: only kernels run under the changed word, and no address or branch that their
-    // safety rests on depends on a float.
+    // SAFETY: only kernels run under the changed word, and they check any index that they take
+    // from a float as an integer.
     let set =
         |word: u32| unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const word, options(nostack)) };
     set(saved | FLUSH_RESULTS_AND_OPERANDS);

@@ -7,6 +7,7 @@ use pulp::Arch;
 use super::heads::{Data, Request};
 use super::math::with_primitive;
 use super::memory::{Arena, Block, CHUNK_ROWS, LINE, Matrix, PANEL, Placement, STAGGER, pieces};
+use super::moves::entry;
 use super::prefetch::Upcoming;
 use super::program::Program;
 use super::shares::{PreparedPhase, Share};
@@ -139,6 +140,12 @@ impl<'a> Worker<'a> {
             Uniform::LiveRows => self.batch_rows.len() as f32,
             // SAFETY: the buffer has one element, which no kernel writes.
             Uniform::Load(buffer) => unsafe { *self.matrix(*buffer).data },
+            // SAFETY: the index is an earlier uniform and is checked, and no kernel writes the table.
+            Uniform::Lookup(table, index) => unsafe {
+                let table = self.matrix(*table);
+                entry(*self.scratch.uniform(*index), table.cols)
+                    .map_or(f32::NAN, |col| *table.at(0, col))
+            },
             Uniform::Apply(primitive, operands) => {
                 // SAFETY: the scratch has a row for each uniform.
                 let earlier = |&index: &usize| unsafe { *self.scratch.uniform(index) };

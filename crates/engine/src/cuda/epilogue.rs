@@ -18,6 +18,12 @@ pub fn uniforms(code: &mut Code, plan: &Plan, phase: &Phase, arena: &Arena) {
             Uniform::Step => "step.number".to_owned(),
             Uniform::LiveRows => "step.live_rows".to_owned(),
             Uniform::Load(buffer) => format!("*(const float*)(arena + {})", arena.offsets[*buffer]),
+            Uniform::Lookup(table, index) => {
+                let (count, offset) = (plan.buffers[*table].cols, arena.offsets[*table]);
+                format!(
+                    "is_index(un{index}, {count}) ? ((const float*)(arena + {offset}))[u32(un{index})] : not_a_number()"
+                )
+            }
             Uniform::Apply(primitive, operands) => {
                 formula(*primitive, operands.iter().map(|operand| format!("un{operand}")))
             }
@@ -56,7 +62,7 @@ pub fn call_with_epilogue(code: &mut Code, call: &str, kernel: &Kernel, plan: &P
         emit!(
             code,
             "const Output<{rows}, {cols}> o{output}(step, {}, {kept});",
-            plan.inputs() + output
+            plan.inputs + output
         );
         targets.push((format!("o{output}"), register));
     }
@@ -105,6 +111,7 @@ fn formula(primitive: Primitive, mut operands: impl Iterator<Item = String>) -> 
     match primitive {
         Primitive::Identity => a,
         Primitive::Neg => format!("-{a}"),
+        Primitive::Floor => format!("floorf({a})"),
         Primitive::Sqrt => format!("sqrtf({a})"),
         Primitive::Exp => format!("expf({a})"),
         Primitive::Log => format!("logf({a})"),

@@ -7,6 +7,7 @@
 mod compiler;
 pub mod device;
 mod epilogue;
+mod heads;
 mod launch;
 mod library;
 mod memory;

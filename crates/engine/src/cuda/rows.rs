@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rushlight_autograd::Precision;
 
 use super::epilogue::call_with_epilogue;
+use super::heads::{self, patch};
 use super::memory::{Arena, Form, LARGEST_CHUNK};
-use super::source::{Code, emit, lanes_per_row, patch};
+use super::source::{Code, emit};
 use crate::plan::{BufferId, Head, Kernel, Phase, Plan, Work};
 
 /// Leaves each thread 128 registers.
@@ -243,15 +244,7 @@ impl<'a> RowPhase<'a> {
             }
             Some(Head::Feed(_)) => format!("k{index}.finish("),
             Some(Head::Matmul(rows, _)) => format!("k{index}.finish(b{}, ", rows.matrix),
-            Some(Head::RowReduce(how, source)) => {
-                let lanes = lanes_per_row(self.plan.buffers[*source].cols);
-                format!("row_reduce<{how:?}, {lanes}>({team}, b{source}, ")
-            }
-            Some(Head::ColumnSum(_) | Head::Strided(_)) => unreachable!("these cross rows"),
-            None => {
-                let (height, width) = patch(self.plan, kernel);
-                format!("map<{height}, {width}>({team}, ")
-            }
+            _ => heads::call(self.plan, kernel, &team),
         };
         call_with_epilogue(code, &call, kernel, self.plan);
     }

@@ -66,7 +66,7 @@ impl CudaRunner {
         backend.check_memory(bytes)?;
         let memory = stream.alloc_zeros::<u8>(bytes).map_err(failed)?;
         let cursor = stream
-            .alloc_zeros(CURSOR_HEADER + 2 * (1 + plan.inputs() + plan.outputs()))
+            .alloc_zeros(CURSOR_HEADER + 2 * (1 + plan.inputs + plan.outputs))
             .map_err(failed)?;
         let arguments = Arguments {
             arena: memory.device_ptr(&stream).0,

@@ -6,7 +6,7 @@ use rushlight_autograd::Precision;
 use super::memory::Arena;
 use super::rows::RowPhase;
 use super::{epilogue, tiles};
-use crate::plan::{Head, Kernel, Phase, Plan, Sink, Work};
+use crate::plan::{Head, Phase, Plan, SEGMENT, Work};
 
 const TEMPLATES: [&str; 4] = [
     include_str!("kernels/step.cuh"),
@@ -65,9 +65,9 @@ impl Source {
         let mut code = Code::default();
         emit!(
             code,
-            "constexpr unsigned BATCH = {}, TENSORS = {};",
+            "constexpr unsigned BATCH = {}, SEGMENT = {SEGMENT}, TENSORS = {};",
             plan.batch,
-            1 + plan.inputs() + plan.outputs()
+            1 + plan.inputs + plan.outputs
         );
         code.text.extend(TEMPLATES);
         let mut function = |name: String, phase: &Phase, rows: Option<&RowPhase>| {
@@ -99,21 +99,4 @@ impl Source {
         let refresh = function("refresh".to_owned(), &plan.refresh, None);
         Self { text: code.text, arena, entries, refresh }
     }
-}
-
-/// The rows and columns that a thread takes at once: a run along the lines that it stores.
-pub fn patch(plan: &Plan, kernel: &Kernel) -> (usize, usize) {
-    let transposes = |sink| matches!(sink, Sink::Buffer(id) if plan.buffers[id].layout.transposed);
-    match kernel.head {
-        Some(Head::Strided(_)) => (1, 1),
-        _ if kernel.stores.iter().any(|store| transposes(store.1)) => (8, 1),
-        // Few elements are done soonest by a thread each.
-        _ if kernel.cols < 32 => (1, 1),
-        _ => (1, 4),
-    }
-}
-
-/// How many neighbouring threads share a row of `cols` in reducing it.
-pub fn lanes_per_row(cols: usize) -> usize {
-    cols.div_ceil(4).next_power_of_two().min(32)
 }

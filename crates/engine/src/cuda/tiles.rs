@@ -1,9 +1,10 @@
 //! Prints a phase of independent kernels as one function, in which each has a range of blocks.
 
 use super::epilogue::call_with_epilogue;
+use super::heads;
 use super::memory::Arena;
-use super::source::{Code, emit, lanes_per_row, patch};
-use crate::plan::{Head, Kernel, Phase, Plan, Stride, Strided};
+use super::source::{Code, emit};
+use crate::plan::{Head, Kernel, Phase, Plan};
 
 pub const THREADS: usize = 128;
 const WARPS: usize = THREADS / 32;
@@ -33,24 +34,11 @@ pub fn print(code: &mut Code, plan: &Plan, phase: &Phase, arena: &Arena) -> usiz
 /// The blocks that a kernel needs, and the call of its head up to the last argument.
 fn call(plan: &Plan, kernel: &Kernel, arena: &Arena) -> (usize, String) {
     let Kernel { rows, cols, .. } = *kernel;
-    let team = |threads: usize| {
-        let blocks = threads.div_ceil(THREADS).min(MOST_BLOCKS);
-        (blocks, format!("Team<{rows}, {cols}, {rows}, {}>{{thread, 0}}", blocks * THREADS))
-    };
+    let team = |blocks| format!("Team<{rows}, {cols}, {rows}, {}>{{thread, 0}}", blocks * THREADS);
     match &kernel.head {
-        None => {
-            let (height, width) = patch(plan, kernel);
-            let (blocks, team) = team(rows.div_ceil(height) * cols.div_ceil(width));
-            (blocks, format!("map<{height}, {width}>({team}, "))
-        }
         Some(Head::Matmul(left, right)) => {
             let blocks = (rows.div_ceil(16) * cols.div_ceil(16)).div_ceil(WARPS);
             (blocks, format!("tile_product(thread / 32, b{}, b{}, ", left.matrix, right.matrix))
-        }
-        Some(Head::RowReduce(how, source)) => {
-            let lanes = lanes_per_row(plan.buffers[*source].cols);
-            let (blocks, team) = team(rows * lanes);
-            (blocks, format!("row_reduce<{how:?}, {lanes}>({team}, b{source}, "))
         }
         Some(Head::ColumnSum(source)) if plan.buffers[*source].layout.tiled => {
             (cols.div_ceil(16 * WARPS), format!("tile_column_sum(thread / 32, b{source}, "))
@@ -63,30 +51,14 @@ fn call(plan: &Plan, kernel: &Kernel, arena: &Arena) -> (usize, String) {
                 format!("column_sum<{rows}, {width}, {THREADS}>(block, b{source}, "),
             )
         }
-        Some(Head::Strided(view)) => {
-            let (blocks, team) = team(rows * cols);
-            (blocks, format!("map_positions({team}, {}, ", strided(plan, view, plan.depth(kernel))))
+        Some(Head::Scatter { entries, indices }) => {
+            let width = cols.next_power_of_two().min(16);
+            let blocks = (rows * cols.div_ceil(width)).div_ceil(WARPS).min(MOST_BLOCKS);
+            (blocks, format!("scatter<{width}>({}, b{entries}, b{indices}, ", team(blocks)))
         }
-        Some(Head::Feed(_)) => unreachable!("inputs are row work"),
+        _ => {
+            let blocks = heads::threads_wanted(plan, kernel).div_ceil(THREADS).min(MOST_BLOCKS);
+            (blocks, heads::call(plan, kernel, &team(blocks)))
+        }
     }
-}
-
-fn strided(plan: &Plan, view: &Strided, terms: usize) -> String {
-    let Strided { source, reduction, kept, reduced } = view;
-    let (kept, reduced) = (offset(kept, "position"), offset(reduced, "term"));
-    let cols = plan.buffers[*source].cols;
-    format!(
-        "[=](u32 position) {{ return fold<{reduction:?}, {terms}>([=](u32 term) {{ \
-         const u32 at = {kept} + {reduced}; return b{source}(at / {cols}, at % {cols}); }}); }}"
-    )
-}
-
-/// The offset that the row-major index `name` stands for along `axes`.
-fn offset(axes: &[Stride], name: &str) -> String {
-    let (mut inner, mut sum) = (1, "0".to_owned());
-    for Stride { size, step } in axes.iter().rev() {
-        sum += &format!(" + {name} / {inner} % {size} * {step}");
-        inner *= size;
-    }
-    sum
 }

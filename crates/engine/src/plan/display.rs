@@ -6,6 +6,7 @@ use super::{BufferId, Head, Instruction, Kernel, Operand, Plan, Sink};
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "batch {}, inputs {}, outputs {}", self.batch, self.inputs, self.outputs)?;
         for (index, phase) in self.phases.iter().enumerate() {
             writeln!(f, "phase {index}")?;
             for kernel in &phase.kernels {
@@ -22,15 +23,18 @@ impl Plan {
         let operand = |operand: &Operand| {
             format!("{}{}", self.name(operand.matrix), if operand.transposed { "ᵀ" } else { "" })
         };
+        let sources = kernel.head.iter().flat_map(Head::sources).map(|source| self.name(source));
+        let sources = sources.collect::<Vec<_>>().join(" ");
         let head = match &kernel.head {
             None => "map".to_owned(),
             Some(Head::Feed(input)) => format!("input {input}"),
             Some(Head::Matmul(left, right)) => format!("{} @ {}", operand(left), operand(right)),
-            Some(Head::RowReduce(how, source)) => format!("row {how:?} of {}", self.name(*source)),
-            Some(Head::ColumnSum(source)) => format!("column sum of {}", self.name(*source)),
-            Some(Head::Strided(strided)) => {
-                format!("strided read of {}", self.name(strided.source))
-            }
+            Some(Head::RowReduce(how, _)) => format!("row {how:?} of {sources}"),
+            Some(Head::ColumnSum(_)) => format!("column sum of {sources}"),
+            Some(Head::Strided(_)) => format!("strided read of {sources}"),
+            Some(Head::Concat(_)) => format!("concatenation of {sources}"),
+            Some(Head::Lookup { .. }) => format!("lookup in {sources}"),
+            Some(Head::Scatter { .. }) => format!("scatter of {sources}"),
         };
         let program = kernel.program.iter().filter_map(|instruction| match instruction {
             Instruction::Head | Instruction::Uniform(_) => None,

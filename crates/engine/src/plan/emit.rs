@@ -5,14 +5,20 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rushlight_autograd::graph::Primitive;
 
-use super::lower::{Definition, Lowered, ValueId};
 use super::schedule::{Fusion, Schedule};
+use super::value::{Definition, Lowered, ValueId};
 use super::{
     Buffer, BufferId, Head, Instruction, Kernel, Layout, Operand, Phase, Plan, Register, Side,
-    Sink, Strided, Target, Uniform, Work,
+    Sink, Target, Uniform, Work,
 };
+use crate::graph::StepGraph;
 
-pub fn emit(lowered: &Lowered, schedule: &Schedule, target: &dyn Target) -> Plan {
+pub fn emit(
+    graph: &StepGraph,
+    lowered: &Lowered,
+    schedule: &Schedule,
+    target: &dyn Target,
+) -> Plan {
     let mut emitter = Emitter::new(lowered, schedule, target);
     let stored = lowered.stored.iter().map(|&value| emitter.plain(value)).collect();
     let uniforms = emitter.uniforms();
@@ -37,7 +43,9 @@ pub fn emit(lowered: &Lowered, schedule: &Schedule, target: &dyn Target) -> Plan
     }
     let kernels = lowered.stored.iter().filter_map(|&value| emitter.refresh(value)).collect();
     Plan {
-        batch: lowered.batch,
+        batch: graph.batch,
+        inputs: graph.inputs.len(),
+        outputs: graph.outputs.len(),
         groups: lowered.groups,
         buffers: emitter.buffers,
         uniforms,
@@ -103,6 +111,9 @@ impl<'a> Emitter<'a> {
             self.uniforms.insert(id, uniforms.len());
             uniforms.push(match uniform {
                 Uniform::Load(stored) => Uniform::Load(self.plain(*stored)),
+                Uniform::Lookup(table, index) => {
+                    Uniform::Lookup(self.plain(*table), self.uniforms[index])
+                }
                 Uniform::Apply(primitive, operands) => {
                     Uniform::Apply(*primitive, operands.iter().map(|x| self.uniforms[x]).collect())
                 }
@@ -133,7 +144,6 @@ impl<'a> Emitter<'a> {
 
     fn other_head(&mut self, fusion: &Fusion) -> Option<Head> {
         Some(match self.head_of(fusion)?.clone() {
-            Head::RowReduce(how, source) => Head::RowReduce(how, self.plain_for(source, fusion)),
             Head::ColumnSum(source) => {
                 // This is a product with ones, so a copy that is laid out for products will do.
                 let layouts = [false, true]
@@ -143,10 +153,12 @@ impl<'a> Emitter<'a> {
                     |layout: Layout| layouts.contains(&layout) && (is_whole || !layout.tiled);
                 Head::ColumnSum(self.reuse(source, fusion, suits))
             }
-            Head::Strided(strided) => {
-                Head::Strided(Strided { source: self.plain_for(strided.source, fusion), ..strided })
+            mut other => {
+                for source in other.sources_mut() {
+                    *source = self.plain_for(*source, fusion);
+                }
+                other
             }
-            other => other,
         })
     }
 

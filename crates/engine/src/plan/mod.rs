@@ -8,14 +8,17 @@
 
 mod display;
 mod emit;
+mod head;
 mod lower;
 mod schedule;
 #[cfg(feature = "cuda")]
 mod usage;
+mod value;
 
-use rushlight_autograd::graph::{Primitive, Reduction};
+use rushlight_autograd::graph::Primitive;
 
 use crate::graph::StepGraph;
+pub use head::{Concat, Head, Operand, Part, SEGMENT, Stride, Strided, View};
 
 /// An index into [`Plan::buffers`].
 pub type BufferId = usize;
@@ -26,6 +29,10 @@ pub type Register = usize;
 #[derive(Debug)]
 pub struct Plan {
     pub batch: usize,
+    /// How many inputs the graph has.
+    pub inputs: usize,
+    /// How many outputs.
+    pub outputs: usize,
     pub buffers: Vec<Buffer>,
     /// Scalars that every worker works out for itself, once a step.
     pub uniforms: Vec<Uniform>,
@@ -43,20 +50,23 @@ impl Plan {
     pub fn new(graph: &StepGraph, target: &dyn Target) -> Self {
         let mut lowered = lower::lower(graph, target);
         let schedule = schedule::schedule(&mut lowered);
-        emit::emit(&lowered, &schedule, target)
+        emit::emit(graph, &lowered, &schedule, target)
     }
 
     /// The number of terms in each sum of `kernel`'s head, over the whole batch.
     pub fn depth(&self, kernel: &Kernel) -> usize {
         match &kernel.head {
-            None | Some(Head::Feed(_)) => 1,
+            None | Some(Head::Feed(_) | Head::Concat(_) | Head::Lookup { .. }) => 1,
+            Some(Head::Scatter { indices, .. }) => {
+                (self.buffers[*indices].rows * self.buffers[*indices].cols).div_ceil(kernel.rows)
+            }
             Some(Head::Matmul(left, _)) => {
                 let buffer = &self.buffers[left.matrix];
                 if left.transposed { buffer.rows } else { buffer.cols }
             }
-            Some(Head::RowReduce(_, source)) => self.buffers[*source].cols,
+            Some(Head::RowReduce(_, source)) => self.buffers[*source].cols.div_ceil(kernel.cols),
             Some(Head::ColumnSum(source)) => self.buffers[*source].rows.div_ceil(kernel.rows),
-            Some(Head::Strided(strided)) => strided.reduced.iter().map(|axis| axis.size).product(),
+            Some(Head::Strided(strided)) => strided.terms(),
         }
     }
 }
@@ -112,6 +122,8 @@ pub enum Uniform {
     LiveRows,
     /// A one-element buffer that no kernel writes.
     Load(BufferId),
+    /// The element that an earlier uniform names in a one-row buffer that no kernel writes.
+    Lookup(BufferId, usize),
     /// A function of earlier uniforms.
     Apply(Primitive, Vec<usize>),
 }
@@ -163,54 +175,6 @@ pub struct Kernel {
     pub program: Vec<Instruction>,
     /// These happen after every load of the same element.
     pub stores: Vec<(Register, Sink)>,
-}
-
-/// An op that reads other elements than the one that it makes. Matrices are [`BufferId`]s in a
-/// plan, and values before that.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Head {
-    /// This step's rows of the input with this index.
-    Feed(usize),
-    Matmul(Operand, Operand),
-    /// Each row becomes one element.
-    RowReduce(Reduction, usize),
-    /// Row `i` of `n` is the sum of the source's rows `i`, `i + n`, `i + 2n` and so on.
-    ColumnSum(usize),
-    Strided(Strided),
-}
-
-impl Head {
-    pub fn sources(&self) -> Vec<usize> {
-        match self {
-            Self::Feed(_) => vec![],
-            Self::Matmul(left, right) => vec![left.matrix, right.matrix],
-            Self::RowReduce(_, source) | Self::ColumnSum(source) => vec![*source],
-            Self::Strided(strided) => vec![strided.source],
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Operand {
-    pub matrix: usize,
-    pub transposed: bool,
-}
-
-/// The general view and reduction, an element at a time: whatever the other heads cannot do.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Strided {
-    pub source: usize,
-    pub reduction: Reduction,
-    /// Turn a row-major position in the result into one in the source.
-    pub kept: Vec<Stride>,
-    /// Turn the number of a term into a further offset.
-    pub reduced: Vec<Stride>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Stride {
-    pub size: usize,
-    pub step: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]

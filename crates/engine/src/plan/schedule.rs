@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use rushlight_autograd::graph::Primitive;
 
-use super::lower::{Definition, Lowered, Shape, Value, ValueId};
+use super::value::{Definition, Lowered, Shape, Value, ValueId};
 use super::{Head, Work};
 
 /// Bounds the work that is repeated for each reader, and the depth of recursion in emitting it.
@@ -106,10 +106,9 @@ impl Schedule {
     fn start_at_head(&mut self, id: ValueId, shape: Shape, head: &Head, work: Work) {
         let reads = head.sources().into_iter().collect();
         let mut time = self.earliest(&reads, work);
-        if let (Head::Matmul(_, right), Work::Rows) = (head, work)
-            && let Some(producer) = self.home[right.matrix]
+        if work == Work::Rows
+            && let Some(producer) = head.shared_source().and_then(|source| self.home[source])
         {
-            // Each row of the product reads all of its right operand.
             time = time.max(self.fusions[producer].time + 1);
         }
         self.start(id, shape, work, time, Cost { reads, ops: 0 });

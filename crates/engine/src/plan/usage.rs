@@ -1,8 +1,8 @@
-//! Which buffers, inputs and outputs the parts of a plan touch.
+//! Which buffers the parts of a plan touch.
 
 use std::collections::BTreeSet;
 
-use super::{BufferId, Head, Instruction, Kernel, Phase, Plan, Sink};
+use super::{BufferId, Head, Instruction, Kernel, Phase, Sink};
 
 impl Kernel {
     pub fn reads(&self) -> BTreeSet<BufferId> {
@@ -37,20 +37,5 @@ impl Phase {
 
     pub fn buffers(&self) -> BTreeSet<BufferId> {
         &self.reads() | &self.writes()
-    }
-}
-
-impl Plan {
-    pub fn inputs(&self) -> usize {
-        self.kernels().filter(|kernel| matches!(kernel.head, Some(Head::Feed(_)))).count()
-    }
-
-    pub fn outputs(&self) -> usize {
-        let sinks = self.kernels().flat_map(|kernel| &kernel.stores);
-        sinks.filter(|(_, sink)| !matches!(sink, Sink::Buffer(_))).count()
-    }
-
-    fn kernels(&self) -> impl Iterator<Item = &Kernel> {
-        self.phases.iter().flat_map(|phase| &phase.kernels)
     }
 }

@@ -37,10 +37,16 @@ INLINE void map(Team team, Epilogue epilogue) {
 }
 
 // A head that is a function of the element's row-major position.
-template <class Team, class Element, class Epilogue>
+template <u32 H, u32 W, class Team, class Element, class Epilogue>
 INLINE void map_positions(Team team, Element element, Epilogue epilogue) {
-  map<1, 1>(team, [&](auto spot) {
-    return [=](auto) { epilogue(spot)(Floats<1>{element(spot.row * Team::COLS + spot.col)}); };
+  map<H, W>(team, [&](auto spot) {
+    Floats<H * W> patch;
+#pragma unroll
+    for (u32 e = 0; e < H * W; e++) {
+      const bool inside = (Team::ROWS % H == 0 || spot.row_of(e) < Team::ROWS) && spot.col_of(e) < Team::COLS;
+      patch[e] = inside ? element(spot.row_of(e) * Team::COLS + spot.col_of(e)) : 0.f;
+    }
+    return [=](auto) { epilogue(spot)(patch); };
   });
 }
 
@@ -93,14 +99,12 @@ struct Feed {
 
 struct Sum {
   static INLINE float identity() { return 0.f; }
-  template <class T>
-  static INLINE T combine(T a, T b) { return a + b; }
+  static INLINE float combine(float a, float b) { return a + b; }
 };
 
 struct Max {
   static INLINE float identity() { return __uint_as_float(0xff800000); }
-  template <class T>
-  static INLINE T combine(T a, T b) { return max(a, b); }
+  static INLINE float combine(float a, float b) { return fmaxf(a, b); }
 };
 
 // Combines the lanes whose numbers differ only in the bits from LOW up to HIGH.
@@ -111,22 +115,23 @@ INLINE float across_lanes(float x) {
   return x;
 }
 
-// LANES neighbouring threads take each row.
+// LANES neighbouring threads take each segment of each row.
 template <class How, u32 LANES, class Team, class Source, class Epilogue>
 INLINE void row_reduce(Team team, Source source, Epilogue epilogue) {
-  constexpr u32 ROWS_AT_ONCE = Team::THREADS / LANES;
+  constexpr u32 RESULTS = Team::SPAN * Team::COLS;
   const u32 lane = team.thread % LANES;
 #pragma unroll 1
-  for (u32 start = 0; start < Team::SPAN; start += ROWS_AT_ONCE) {
+  for (u32 start = 0; start < RESULTS; start += Team::THREADS / LANES) {
     const u32 index = start + team.thread / LANES;
-    const bool inside = index < Team::SPAN && team.has_row(team.first_row + index);
+    const bool inside = index < RESULTS && team.has_row(team.first_row + index / Team::COLS);
     if (!__any_sync(~0u, inside)) return;
-    const u32 row = team.first_row + (inside ? index : 0);
-    const auto finish = epilogue(Spot<1, 1>{row, 0});
+    const Spot<1, 1> spot{team.first_row + (inside ? index / Team::COLS : 0), index % Team::COLS};
+    const auto finish = epilogue(spot);
     float total = How::identity();
-#pragma unroll 4
-    for (u32 col = 0; col < Source::COLS; col += LANES) {
-      if (col + lane < Source::COLS) total = How::combine(total, source(row, col + lane));
+#pragma unroll 8
+    for (u32 offset = 0; offset < least(Source::COLS, SEGMENT); offset += LANES) {
+      const u32 col = spot.col * SEGMENT + offset + lane;
+      if (col < Source::COLS) total = How::combine(total, source(spot.row, col));
     }
     total = across_lanes<How, 1, LANES>(total);
     if (inside && lane == 0) finish(Floats<1>{total});
@@ -187,11 +192,64 @@ struct PartialColumnSum {
   }
 };
 
-// One thread's reduction of TERMS terms, in f64 since so long a chain would drift in f32.
+// One thread's reduction. A long one is made of short ones, since an f32 total drifts.
 template <class How, u32 TERMS, class Term>
 INLINE float fold(Term term) {
   if constexpr (TERMS == 1) return term(0);
-  double total = How::identity();
-  for (u32 index = 0; index < TERMS; index++) total = How::combine(total, double(term(index)));
+  float total = How::identity();
+  for (u32 start = 0; start < TERMS; start += 1024) {
+    float part = How::identity();
+#pragma unroll 4
+    for (u32 index = start; index < min(start + 1024, TERMS); index++) part = How::combine(part, term(index));
+    total = How::combine(total, part);
+  }
   return total;
+}
+
+INLINE float not_a_number() { return __uint_as_float(0x7fc00000); }
+INLINE bool is_index(float x, u32 count) { return u32(x) < count && float(u32(x)) == x; }
+
+template <u32 WIDTH, class Table, class Indices>
+INLINE float lookup(Table table, Indices indices, u32 position) {
+  const float index = indices[position / WIDTH];
+  const bool found = is_index(index, Table::ROWS * Table::COLS / WIDTH);
+  const float element = table[(found ? u32(index) : 0) * WIDTH + position % WIDTH];
+  return found ? element : not_a_number();
+}
+
+// A warp takes WIDTH columns of a row, and its lanes share out the indices. The order of each sum
+// is fixed, which atomic adds would not give.
+template <u32 WIDTH, class Team, class Entries, class Indices, class Epilogue>
+INLINE void scatter(Team team, Entries entries, Indices indices, Epilogue epilogue) {
+  constexpr u32 ACROSS = ceil_div(Team::COLS, WIDTH), TERMS = Indices::ROWS * Indices::COLS, AHEAD = 8;
+  const u32 lane = team.thread % 32;
+  for (u32 task = team.thread / 32; task < Team::ROWS * ACROSS; task += Team::THREADS / 32) {
+    const u32 row = task / ACROSS, first_col = task % ACROSS * WIDTH;
+    const bool inside = lane < WIDTH && first_col + lane < Team::COLS;
+    const auto finish = epilogue(Spot<1, 1>{row, first_col + (inside ? lane : 0)});
+    Floats<WIDTH> totals{};
+    bool found = false;
+    for (u32 start = lane; start < TERMS; start += 32 * AHEAD) {
+      u32 matches = 0;
+#pragma unroll
+      for (u32 turn = 0; turn < AHEAD; turn++) {
+        if (start + 32 * turn < TERMS) matches |= u32(indices[start + 32 * turn] == float(row)) << turn;
+      }
+      for (; matches; matches &= matches - 1) {
+        const u32 first = (start + 32 * (__ffs(matches) - 1)) * Team::COLS + first_col;
+#pragma unroll
+        for (u32 w = 0; w < WIDTH; w++) totals[w] += first_col + w < Team::COLS ? entries[first + w] : 0.f;
+        found = true;
+      }
+    }
+    float own = 0.f;
+    if (__any_sync(~0u, found)) {
+#pragma unroll
+      for (u32 w = 0; w < WIDTH; w++) {
+        const float total = across_lanes<Sum, 1, 32>(totals[w]);
+        if (lane == w) own = total;
+      }
+    }
+    if (inside) finish(Floats<1>{own});
+  }
 }

@@ -108,6 +108,7 @@ struct Matrix {
   }
 
   INLINE float operator()(u32 row, u32 col) const { return read<1>(at(row, col))[0]; }
+  INLINE float operator[](u32 position) const { return (*this)(position / COLS, position % COLS); }
 
   // A matrix of one row or one column repeats to fill the patch.
   template <u32 H, u32 W>

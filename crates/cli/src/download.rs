@@ -1,14 +1,12 @@
 //! Fetches the named image sets into the user's cache, once.
 
-use std::error::Error;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::{Context, Result, anyhow, ensure};
 use flate2::read::GzDecoder;
 use sha2::{Digest, Sha256};
-
-use crate::error::{Blame, Result};
 
 /// Names a server to use instead, with a folder for each set.
 const MIRROR_VARIABLE: &str = "RUSHLIGHT_MIRROR";
@@ -66,8 +64,7 @@ pub struct Transfer<'a> {
 impl Remote {
     /// The folder that holds the set's files.
     pub fn fetch(&self, progress: &mut dyn FnMut(Transfer)) -> Result<PathBuf> {
-        let cache =
-            dirs::cache_dir().ok_or("there is no cache folder to keep it in").blame(self.name)?;
+        let cache = dirs::cache_dir().context("there is no cache folder to download into")?;
         let folder = cache.join("rushlight").join("datasets").join(self.name);
         let mirror = std::env::var(MIRROR_VARIABLE)
             .map(|url| format!("{}/{}", url.trim_end_matches('/'), self.name));
@@ -78,11 +75,11 @@ impl Remote {
             }
             let explain = |error| {
                 let (files, folder) = (FILES.join(".gz, "), folder.display());
-                format!(
+                anyhow!(
                     "cannot download {url}/{file}.gz: {error}. To do it by hand, put {files}.gz in {folder}"
                 )
             };
-            download(url, file, digest, &folder, progress).map_err(explain).blame(self.name)?;
+            download(url, file, digest, &folder, progress).map_err(explain)?;
         }
         Ok(folder)
     }
@@ -94,7 +91,7 @@ fn download(
     digest: &str,
     folder: &Path,
     progress: &mut dyn FnMut(Transfer),
-) -> Result<(), Box<dyn Error>> {
+) -> Result<()> {
     std::fs::create_dir_all(folder)?;
     let agent = ureq::Agent::config_builder()
         .timeout_connect(Some(Duration::from_secs(30)))
@@ -110,9 +107,7 @@ fn download(
     GzDecoder::new(Reported { reader: body.into_reader(), transfer, progress })
         .take(MOST_BYTES)
         .read_to_end(&mut bytes)?;
-    if format!("{:x}", Sha256::digest(&bytes)) != digest {
-        return Err("its checksum is wrong".into());
-    }
+    ensure!(format!("{:x}", Sha256::digest(&bytes)) == digest, "its checksum is wrong");
     let mut unfinished = tempfile::NamedTempFile::new_in(folder)?;
     unfinished.write_all(&bytes)?;
     unfinished.as_file().sync_all()?;

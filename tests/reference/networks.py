@@ -1,4 +1,4 @@
-"""Writes `pytorch.safetensors`: small training runs in PyTorch, in f64, for tests to match.
+"""Writes `networks.safetensors`: small training runs in PyTorch, in f64, for tests to match.
 
 Each case has its data, its first weights, the first step's gradients, the loss of every step and
 the last weights. The metadata describes the cases.
@@ -100,7 +100,7 @@ def main() -> None:
         for name, value in train(case).items()
     }
     metadata = {"cases": json.dumps([asdict(case) for case in CASES])}
-    save_file(tensors, Path(__file__).with_name("pytorch.safetensors"), metadata)
+    save_file(tensors, Path(__file__).with_name("networks.safetensors"), metadata)
 
 
 if __name__ == "__main__":
