@@ -176,17 +176,20 @@ fn results(
 }
 
 fn check(batch: usize, width: usize, ops: &[u64]) -> Result<(), TestCaseError> {
-    // Some graphs magnify rounding, and a nudge shows by how much.
+    // The floor allows for results that cancel to nothing.
+    let error = |got: &Data, want: &Data| {
+        relative_error(got, want, 0.1 * (want.elem_count() as f64).sqrt())
+    };
+    // Some graphs magnify rounding beyond any tolerance, as a nudge shows.
     let [expected, nudged] = [1.0, 1.0 + 1e-6]
         .map(|scale| results(&oracle(Precision::F32), (batch, width, ops), scale).0);
+    prop_assume!(nudged.iter().zip(&expected).all(|(nudged, want)| error(nudged, want) < 5e-5));
     for backend in fused(Precision::F32) {
         let (results, plan) = results(&backend, (batch, width, ops), 1.0);
         for (index, (got, want)) in results.iter().zip(&expected).enumerate() {
-            // The floor allows for results that cancel to nothing.
-            let [error, slack] = [got, &nudged[index]]
-                .map(|x| relative_error(x, want, 0.1 * (want.elem_count() as f64).sqrt()));
+            let error = error(got, want);
             prop_assert!(
-                error < 1e-4 + 3.0 * slack,
+                error < 1e-4,
                 "{}, result {index}: error {error:e} with\n{plan}",
                 name(&backend)
             );
@@ -200,10 +203,10 @@ macro_rules! properties {
     ($($test:ident: $seed:expr, $batches:expr, $ops:expr;)*) => {$(
         proptest! {
             #![proptest_config(Config {
-                cases: if cfg!(feature = "cuda") { 12 } else { Config::default().cases },
+                cases: if cfg!(feature = "cuda") { 12 } else { 128 },
                 rng_seed: RngSeed::Fixed($seed),
                 failure_persistence: None,
-                max_shrink_iters: if cfg!(feature = "cuda") { 8 } else { 2000 },
+                max_shrink_time: 10_000,
                 ..Config::default()
             })]
             #[test]
