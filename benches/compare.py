@@ -1,61 +1,103 @@
-"""Times rushlight's training step beside JAX's, in alternation, and prints the ratios."""
+"""Times rushlight's training step beside its peers', in alternation, and prints the ratios."""
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
+
+from tasks import RATE, Task, drawn
 
 HERE = Path(__file__).parent
 WORKLOADS = ["tiny", "table", "mnist", "medium", "narrow", "wide"]
+PEERS = {
+    "jax": ["peer_jax.py"],
+    "torch-eager": ["peer_torch.py", "eager"],
+    "torch-compiled": ["peer_torch.py", "compiled"],
+    "torch-graph": ["peer_torch.py", "graph"],
+    "sklearn": ["peer_sklearn.py"],
+}
 
 
-def time_rushlight(options: argparse.Namespace, workload: str) -> dict[str, object]:
-    command = [options.rushlight, "bench", "train", "--json", "--workload", workload]
-    command += ["--device", options.device, "--precision", options.precision]
-    command += ["--seconds", str(options.seconds)]
-    timing: dict[str, object] = json.loads(subprocess.check_output(command))
-    return timing
+class Peer:
+    """Each has a process of its own, so that its threads are asleep while the others run."""
+
+    def __init__(self, name: str, device: str) -> None:
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+        environment |= {"JAX_PLATFORMS": device, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        script, *arguments = PEERS[name]
+        command, pipe = [sys.executable, str(HERE / script), *arguments], subprocess.PIPE
+        self.process = subprocess.Popen(command, 1, None, pipe, pipe, text=True, env=environment)
+
+    def time(self, task: Task, precision: str, options: argparse.Namespace) -> float:
+        request = {"task": asdict(task), "device": options.device, "precision": precision}
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps(request | {"seconds": options.seconds}), file=self.process.stdin)
+        return float(self.process.stdout.readline())
 
 
-def start_jax(device: str) -> subprocess.Popen[str]:
-    """JAX has a process of its own, so that its idle threads are asleep while rushlight runs."""
-    settings = {"JAX_PLATFORMS": device, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")} | settings
-    command = [sys.executable, str(HERE / "jax_step.py")]
-    pipe = subprocess.PIPE
-    return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment)
+def bench(options: argparse.Namespace, *flags: object) -> str:
+    command = [options.rushlight, "bench", "train", "--json", "--device", options.device, *flags]
+    return subprocess.check_output([str(word) for word in command], text=True)
 
 
-def time_peer(peer: subprocess.Popen[str], request: dict[str, object]) -> float:
-    assert peer.stdin and peer.stdout
-    print(json.dumps(request), file=peer.stdin, flush=True)
-    return float(peer.stdout.readline())
+def standard(name: str, options: argparse.Namespace) -> Task:
+    timing = json.loads(bench(options, "--workload", name, "--seconds", 0, "--precision", "bf16"))
+    return Task(name, tuple(timing["widths"]), timing["batch"])
+
+
+def time_rushlight(task: Task, options: argparse.Namespace) -> float:
+    flags = ["--widths", ",".join(map(str, task.widths)), "--batch", task.batch, "--lr", RATE]
+    flags += ["--activation", task.activation, "--optimizer", task.optimizer]
+    flags += ["--dropout", task.dropout, "--precision", options.precision]
+    flags += [] if task.loss == "cross-entropy" else ["--loss", task.loss]
+    return float(json.loads(bench(options, *flags, "--seconds", options.seconds))["us_per_step"])
+
+
+def compare(task: Task, peers: dict[str, Peer], options: argparse.Namespace) -> float:
+    """Prints a row of medians, and returns the best peer's time over rushlight's."""
+    # On a CPU a peer's f32 often beats its bf16, and it may use either.
+    is_either = (options.device, options.precision) == ("cpu", "bf16")
+    precisions = ["f32", "bf16"] if is_either else [options.precision]
+    rounds = []
+    for _ in range(options.rounds):
+        times = [time_rushlight(task, options)]
+        for peer in peers.values():
+            each = [peer.time(task, precision, options) for precision in precisions]
+            times.append(min((time for time in each if not math.isnan(time)), default=math.inf))
+        rounds.append(times)
+    ours, *theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+    cells = "".join(f"{time:16.1f}".replace("inf", "  -") for time in [ours, *theirs])
+    ratio, gflops = min(theirs) / ours, task.flops() / ours / 1e3
+    print(f"{task.name:10}{cells}{ratio:8.2f}{gflops:10.0f}", flush=True)
+    return ratio
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help="default: all that suit the device")
+    parser.add_argument("--drawn", type=int, metavar="SEED", help="ten random networks instead")
+    parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], default="f32")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.5, help="for each timing")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each timing")
     parser.add_argument("--rushlight", default=str(HERE.parent / "target/release/rushlight"))
     options = parser.parse_args()
 
+    peers = {name: Peer(name, options.device) for name in options.peers.split(",")}
+    names = options.workloads or WORKLOADS[: -1 if options.device == "cpu" else None]
+    is_drawn = options.drawn is not None
+    tasks = drawn(options.drawn) if is_drawn else [standard(name, options) for name in names]
     print(f"{options.device}, {options.precision}: microseconds a step")
-    print(f"{'workload':10}{'rushlight':>12}{'JAX':>12}{'ratio':>8}")
-    with start_jax(options.device) as jax:
-        for workload in options.workloads or WORKLOADS[: -1 if options.device == "cpu" else None]:
-            ours, theirs = [], []
-            for _ in range(options.rounds):
-                timing = time_rushlight(options, workload)
-                ours.append(float(str(timing["us_per_step"])))
-                theirs.append(time_peer(jax, timing | {"seconds": options.seconds}))
-            us, jax_us = statistics.median(ours), statistics.median(theirs)
-            print(f"{workload:10}{us:12.1f}{jax_us:12.1f}{jax_us / us:8.2f}", flush=True)
+    columns = "".join(f"{name:>16}" for name in ["rushlight", *peers])
+    print(f"{'':10}{columns}{'ratio':>8}{'GFLOP/s':>10}")
+    ratios = [compare(task, peers, options) for task in tasks]
+    print(f"the geometric mean of the ratios is {statistics.geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

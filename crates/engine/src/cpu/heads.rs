@@ -8,10 +8,11 @@ use rushlight_autograd::graph::Reduction;
 use super::matmul::Product;
 use super::memory::{Block, LINE, Matrix, PANEL, pieces};
 use super::moves::{lookup, scatter};
+use super::pairs;
 use super::prefetch::prefetch;
 use super::simd::{vectorized, zip_lines};
 use super::worker::Worker;
-use crate::plan::{Head, Kernel, SEGMENT};
+use crate::plan::{BufferId, Head, Kernel, Packing, SEGMENT};
 
 /// All the rows of an input.
 #[derive(Clone, Copy)]
@@ -43,7 +44,8 @@ impl Worker<'_> {
                     left: self.matrix(left.matrix),
                     left_transposed: left.transposed,
                     right: self.matrix(right.matrix),
-                    terms: chunk.unwrap_or(0..self.plan.depth(kernel)),
+                    terms: self
+                        .stored_terms(right.matrix, chunk.unwrap_or(0..self.plan.depth(kernel))),
                     block,
                     out,
                     accumulate,
@@ -52,7 +54,13 @@ impl Worker<'_> {
                 };
                 // SAFETY: by the plan, the operands are complete. Only row work has blocks that
                 // start within a panel, and it has no transposed left operand.
-                unsafe { product.compute(self.arch) };
+                unsafe {
+                    match self.plan.buffers[right.matrix].layout.packing {
+                        #[cfg(target_arch = "x86_64")]
+                        Packing::ColumnPairs | Packing::RowPairs => pairs::multiply(&mut product),
+                        _ => product.compute(self.arch),
+                    }
+                }
             }
             // SAFETY: by the plan, the sources are complete, and no head reads what it writes.
             Some(head) => vectorized(
@@ -78,7 +86,14 @@ impl Worker<'_> {
                             let all =
                                 (block.rows.start..self.plan.buffers[source].rows, kernel.rows);
                             let (rows, period) = chunk.clone().map_or(all, |chunk| (chunk, 1));
-                            column_sum(self.matrix(source), rows, period, block, out);
+                            let (matrix, rows) =
+                                (self.matrix(source), self.stored_terms(source, rows));
+                            match self.plan.buffers[source].layout.packing {
+                                Packing::RowPairs => {
+                                    column_sum(matrix, (rows, period), pairs::total, block, out)
+                                }
+                                _ => column_sum(matrix, (rows, period), |x| x, block, out),
+                            }
                         }
                         Head::Strided(ref view) => self.strided(view, kernel.cols, block, out),
                         Head::Concat(ref concat) => self.concat(concat, kernel.cols, block, out),
@@ -103,6 +118,15 @@ impl Worker<'_> {
                     }
                 },
             ),
+        }
+    }
+
+    /// Where these terms of a sum are in `operand`.
+    #[inline(always)]
+    fn stored_terms(&self, operand: BufferId, terms: Range<usize>) -> Range<usize> {
+        match self.plan.buffers[operand].layout.packing {
+            Packing::None => terms,
+            _ => terms.start / 2..terms.end.div_ceil(2),
         }
     }
 
@@ -201,8 +225,8 @@ unsafe fn reduce_rows(how: Reduction, source: Matrix, block: &Block, out: &mut [
 #[inline(always)]
 unsafe fn column_sum(
     source: Matrix,
-    rows: Range<usize>,
-    period: usize,
+    (rows, period): (Range<usize>, usize),
+    value: impl Fn(f32) -> f32,
     block: &Block,
     out: &mut [f32],
 ) {
@@ -212,16 +236,12 @@ unsafe fn column_sum(
         // A bias's gradient: one row of sums, which can stay in registers.
         let mut sums = [0.0; PANEL];
         for row in stretch(rows.start, rows.len() * PANEL).as_chunks::<PANEL>().0 {
-            add_to(&mut sums, row);
+            zip_lines(&mut sums, row, |sum, term| sum + value(term));
         }
-        return add_to(out, &sums);
+        return zip_lines(out, &sums, |total, sum| total + sum);
     }
     for rows in pieces(rows, period) {
-        add_to(out, stretch(rows.start, rows.len().min(block.rows.len()) * block.pitch()));
+        let terms = stretch(rows.start, rows.len().min(block.rows.len()) * block.pitch());
+        zip_lines(out, terms, |sum, term| sum + value(term));
     }
-}
-
-#[inline(always)]
-fn add_to(sums: &mut [f32], terms: &[f32]) {
-    zip_lines(sums, terms, |sum, term| sum + term);
 }

@@ -24,6 +24,11 @@ pub struct Product<'a> {
     pub idle: *const f32,
 }
 
+/// `a b + sum`, for vectors of numbers or of [pairs](super::pairs).
+pub trait MulAdd<S: Simd>: Fn(S::f32s, S::f32s, S::f32s) -> S::f32s + Copy {}
+
+impl<S: Simd, F: Fn(S::f32s, S::f32s, S::f32s) -> S::f32s + Copy> MulAdd<S> for F {}
+
 /// Where a tile's operands are, and how they move from term to term.
 #[derive(Clone, Copy)]
 struct Walk {
@@ -47,14 +52,24 @@ impl Product<'_> {
 
             #[inline(always)]
             fn with_simd<S: Simd>(self, simd: S) {
-                self.0.columns(simd);
+                // SAFETY: only `compute` makes one of these.
+                unsafe {
+                    self.0.columns(
+                        simd,
+                        #[inline(always)]
+                        |a, b, sum| simd.mul_add_e_f32s(a, b, sum),
+                    )
+                };
             }
         }
         arch.dispatch(Vouched(self));
     }
 
+    /// # Safety
+    /// As for [`compute`](Self::compute).
     #[inline(always)]
-    fn columns<S: Simd>(&mut self, simd: S) {
+    pub unsafe fn columns<S: Simd>(&mut self, simd: S, madd: impl MulAdd<S>) {
+        let simd = (simd, madd);
         let pitch = self.block.pitch();
         match (S::F32_LANES, pitch / LINE) {
             (16, 1) => self.column::<S, 1>(simd, 0, LINE),
@@ -77,7 +92,12 @@ impl Product<'_> {
 
     /// The whole block's columns from `col`, `VECTORS` wide.
     #[inline(always)]
-    fn column<S: Simd, const VECTORS: usize>(&mut self, simd: S, col: usize, pitch: usize) {
+    fn column<S: Simd, const VECTORS: usize>(
+        &mut self,
+        simd: (S, impl MulAdd<S>),
+        col: usize,
+        pitch: usize,
+    ) {
         let mut row = 0;
         while row < self.block.rows.len() {
             // A tile needs about 8 sums in flight to hide the latency of a multiply-add.
@@ -95,7 +115,7 @@ impl Product<'_> {
     #[inline(always)]
     fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
-        simd: S,
+        (simd, madd): (S, impl MulAdd<S>),
         row: usize,
         col: usize,
         pitch: usize,
@@ -117,15 +137,21 @@ impl Product<'_> {
             // constant steps become part of the instructions.
             unsafe {
                 match row_step {
-                    1 => add_terms(simd, &mut sums, Walk { row_step: 1, ..walk }, count, ahead),
+                    1 => add_terms(
+                        (simd, madd),
+                        &mut sums,
+                        Walk { row_step: 1, ..walk },
+                        count,
+                        ahead,
+                    ),
                     PANEL => add_terms(
-                        simd,
+                        (simd, madd),
                         &mut sums,
                         Walk { row_step: PANEL, term_step: 1, ..walk },
                         count,
                         ahead,
                     ),
-                    _ => add_terms(simd, &mut sums, walk, count, ahead),
+                    _ => add_terms((simd, madd), &mut sums, walk, count, ahead),
                 }
             }
             right = right.wrapping_add(count * pitch);
@@ -145,7 +171,7 @@ impl Product<'_> {
 
 #[inline(always)]
 unsafe fn add_terms<S: Simd, const ROWS: usize, const VECTORS: usize>(
-    simd: S,
+    (simd, madd): (S, impl MulAdd<S>),
     sums: &mut [[S::f32s; VECTORS]; ROWS],
     walk: Walk,
     count: usize,
@@ -161,7 +187,7 @@ unsafe fn add_terms<S: Simd, const ROWS: usize, const VECTORS: usize>(
                 let factor =
                     simd.splat_f32s(*walk.left.add(term * walk.term_step + r * walk.row_step));
                 for v in 0..VECTORS {
-                    sums[r][v] = simd.mul_add_e_f32s(factor, vectors[v], sums[r][v]);
+                    sums[r][v] = madd(factor, vectors[v], sums[r][v]);
                 }
             }
         }

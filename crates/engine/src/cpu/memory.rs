@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use memmap2::MmapMut;
 
-use crate::plan::{BufferId, Plan};
+use crate::plan::{BufferId, Packing, Plan};
 use crate::{Error, Result};
 
 /// The columns of a full panel, and the rows of a full block.
@@ -65,6 +65,8 @@ struct Place {
     offset: usize,
     rows: usize,
     cols: usize,
+    /// From a row of the batch to a row of the buffer.
+    row_shift: u32,
     local: bool,
 }
 
@@ -72,13 +74,21 @@ impl Placement {
     pub fn new(plan: &Plan) -> Self {
         let mut placement = Self { places: vec![], shared: 0, local: 0 };
         for buffer in &plan.buffers {
-            let (rows, cols) = match (buffer.local, buffer.layout.transposed) {
-                (true, _) => (buffer.rows.min(CHUNK_ROWS), buffer.cols),
-                (false, true) => (buffer.cols, buffer.rows),
-                (false, false) => (buffer.rows, buffer.cols),
+            let rows = if buffer.local { buffer.rows.min(CHUNK_ROWS) } else { buffer.rows };
+            let (rows, cols, row_shift) = match buffer.layout.packing {
+                Packing::RowPairs => (rows.div_ceil(2), buffer.cols, 1),
+                Packing::ColumnPairs => (rows, buffer.cols.div_ceil(2), 0),
+                _ => (rows, buffer.cols, 0),
             };
+            let (rows, cols) = if buffer.layout.transposed { (cols, rows) } else { (rows, cols) };
             let end = if buffer.local { &mut placement.local } else { &mut placement.shared };
-            placement.places.push(Place { offset: *end, rows, cols, local: buffer.local });
+            placement.places.push(Place {
+                offset: *end,
+                rows,
+                cols,
+                row_shift,
+                local: buffer.local,
+            });
             *end += rows * cols.next_multiple_of(LINE) + STAGGER;
         }
         placement
@@ -97,8 +107,8 @@ impl Placement {
         own: &Arena,
         chunk_start: usize,
     ) -> Matrix {
-        let Place { offset, rows, cols, local } = self.places[buffer];
-        let (arena, first_row) = if local { (own, chunk_start) } else { (shared, 0) };
+        let Place { offset, rows, cols, row_shift, local } = self.places[buffer];
+        let (arena, first_row) = if local { (own, chunk_start >> row_shift) } else { (shared, 0) };
         Matrix { data: arena.at(offset), first_row, rows, cols }
     }
 }
@@ -120,7 +130,7 @@ impl Matrix {
     /// The distance between rows in the panel that holds `col`.
     #[inline(always)]
     pub fn pitch(&self, col: usize) -> usize {
-        pitch(self.cols, col)
+        PANEL.min(self.cols.next_multiple_of(LINE) - (col - col % PANEL))
     }
 
     #[inline(always)]
@@ -177,7 +187,7 @@ impl Block {
 
     #[inline(always)]
     pub fn pitch(&self) -> usize {
-        pitch(self.cols.end, self.cols.start)
+        self.cols.len().next_multiple_of(LINE)
     }
 
     /// The floats that the block takes up, with its padding.
@@ -185,11 +195,6 @@ impl Block {
     pub fn floats(&self) -> usize {
         self.rows.len() * self.pitch()
     }
-}
-
-#[inline(always)]
-fn pitch(cols: usize, col: usize) -> usize {
-    PANEL.min(cols.next_multiple_of(LINE) - (col - col % PANEL))
 }
 
 /// `range` in pieces of `size`, of which the last may be shorter.

@@ -14,6 +14,7 @@ mod math;
 mod matmul;
 mod memory;
 mod moves;
+mod pairs;
 mod prefetch;
 mod program;
 mod shares;
@@ -29,7 +30,7 @@ use candle_core::{DType, Device, Storage, Tensor};
 use pulp::Arch;
 use rushlight_autograd::Precision;
 
-use crate::plan::{Layout, Plan, Side, Target};
+use crate::plan::{Layout, Packing, Plan, Side, Target, Work};
 use crate::runner::{Run, Runner};
 use crate::{Backend, Result};
 use heads::Data;
@@ -58,10 +59,15 @@ impl Target for Cpu {
         false
     }
 
-    fn operand_layout(&self, side: Side, transposed: bool, _: bool) -> Layout {
+    fn operand_layout(&self, side: Side, transposed: bool, _: Work) -> Layout {
+        let packing = match transposed == (side == Side::Left) {
+            _ if self.0 != Precision::Bf16 || !pairs::has_instructions() => Packing::None,
+            true => Packing::RowPairs,
+            false => Packing::ColumnPairs,
+        };
         // The left operand is read an element at a time, so it can lie either way.
         let transposed = transposed && side == Side::Right;
-        Layout { rounded: self.0 != Precision::F32, transposed, tiled: false }
+        Layout { rounded: self.0 != Precision::F32, transposed, packing }
     }
 
     fn has_scratchpad(&self) -> bool {

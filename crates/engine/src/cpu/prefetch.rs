@@ -2,9 +2,11 @@
 //!
 //! Much of what a phase touches was last touched by another core, which is slower than DRAM.
 
+use std::ops::Range;
+
 use super::memory::{Block, LINE, PANEL};
 use super::worker::Worker;
-use crate::plan::{Head, Kernel, Sink};
+use crate::plan::{Head, Kernel, Packing, Sink};
 
 const MOST_REGIONS: usize = 6;
 
@@ -86,17 +88,17 @@ impl Worker<'_> {
         for &(_, sink) in &kernel.stores {
             let Sink::Buffer(id) = sink else { continue };
             let (buffer, matrix) = (self.plan.buffers[id], self.matrix(id));
-            match (buffer.local, buffer.layout.transposed) {
-                (false, false) => {
-                    self.upcoming.writes.add(matrix.at(rows.start, cols.start), block.floats())
-                }
-                (false, true) if rows.start % PANEL == 0 => {
-                    self.upcoming.writes.add(
-                        matrix.at(cols.start, rows.start),
-                        cols.len() * matrix.pitch(rows.start),
-                    );
-                }
-                _ => {}
+            let halved = |range: &Range<usize>| range.start / 2..range.end.div_ceil(2);
+            let (rows, cols) = match buffer.layout.packing {
+                Packing::RowPairs => (halved(rows), cols.clone()),
+                Packing::ColumnPairs => (rows.clone(), halved(cols)),
+                _ => (rows.clone(), cols.clone()),
+            };
+            let (rows, cols) = if buffer.layout.transposed { (cols, rows) } else { (rows, cols) };
+            if !buffer.local && cols.start % PANEL == 0 {
+                self.upcoming
+                    .writes
+                    .add(matrix.at(rows.start, cols.start), rows.len() * matrix.pitch(cols.start));
             }
         }
     }

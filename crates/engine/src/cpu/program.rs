@@ -4,7 +4,7 @@
 use rushlight_autograd::Precision;
 use rushlight_autograd::graph::Primitive;
 
-use crate::plan::{BufferId, Instruction, Kernel, Plan, Register, Sink};
+use crate::plan::{BufferId, Instruction, Kernel, Layout, Packing, Plan, Register, Sink};
 
 pub struct Program {
     /// The buffer that the head writes to directly, if any.
@@ -71,7 +71,9 @@ impl Program {
 
     fn round_stores(&mut self, plan: &Plan, precision: Precision) {
         for (register, sink) in &mut self.stores {
-            if matches!(*sink, Sink::Buffer(buffer) if plan.buffers[buffer].layout.rounded) {
+            // Pairs are rounded as they are packed.
+            let only_rounds = |layout: Layout| layout.rounded && layout.packing == Packing::None;
+            if matches!(*sink, Sink::Buffer(buffer) if only_rounds(plan.buffers[buffer].layout)) {
                 let action =
                     Action::Apply(Function::Round(precision.dropped_bits()), [*register; 3]);
                 *register = self.passes.len();
@@ -109,7 +111,7 @@ impl Program {
             let pass = &mut self.passes[register];
             if old_value_needed
                 || pass.home != Home::Nowhere
-                || plan.buffers[buffer].layout.transposed
+                || !plan.buffers[buffer].layout.is_loadable()
             {
                 return true;
             }

@@ -59,7 +59,11 @@ fn cost_per_element(plan: &Plan, kernel: &Kernel) -> usize {
 fn share_rows(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
     let groups = if phase.has_partial_sums() { plan.groups } else { threads };
     let share = |thread| {
-        let rows = |group| (group, part(plan.batch, group, groups));
+        // Shares start on even rows, so that none splits a pair.
+        let rows = |group| {
+            let pairs = part(plan.batch.div_ceil(2), group, groups);
+            (group, 2 * pairs.start..plan.batch.min(2 * pairs.end))
+        };
         Share::Rows(part(groups, thread, threads).map(rows).collect())
     };
     (0..threads).map(share).collect()

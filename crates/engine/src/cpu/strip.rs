@@ -10,7 +10,9 @@ use super::program::{Action, Function, Home, Program};
 use super::simd::end_line;
 use super::transpose::store_transposed;
 use super::worker::Worker;
-use crate::plan::{BufferId, Kernel, Sink};
+#[cfg(target_arch = "x86_64")]
+use crate::plan::Packing;
+use crate::plan::{BufferId, Kernel, Layout, Sink};
 
 /// The most floats in a strip.
 pub const STRIP: usize = 2048;
@@ -120,11 +122,20 @@ impl Worker<'_> {
     #[inline(always)]
     unsafe fn store(&self, from: *const f32, kernel: &Kernel, strip: &Block, sink: Sink) {
         let (output, rows_kept) = match sink {
-            // SAFETY: the strip's place in the buffer is this thread's.
+            // SAFETY: the strip's place in the buffer is this thread's, and a plan has pairs only on a
+            // processor with their instructions.
             Sink::Buffer(buffer) => unsafe {
-                return match self.plan.buffers[buffer].layout.transposed {
-                    true => store_transposed(self.arch, from, strip, self.matrix(buffer)),
-                    false => from.copy_to(self.corner(buffer, strip), strip.floats()),
+                let (Layout { packing, transposed, .. }, to) =
+                    (self.plan.buffers[buffer].layout, self.matrix(buffer));
+                return match packing {
+                    #[cfg(target_arch = "x86_64")]
+                    Packing::ColumnPairs => {
+                        super::pairs::store_column_pairs(from, strip, to, transposed)
+                    }
+                    #[cfg(target_arch = "x86_64")]
+                    Packing::RowPairs => super::pairs::store_row_pairs(from, strip, to),
+                    _ if transposed => store_transposed(self.arch, from, strip, to),
+                    _ => from.copy_to(self.corner(buffer, strip), strip.floats()),
                 };
             },
             Sink::OutputRows(output) => (output, self.batch_rows.len()),

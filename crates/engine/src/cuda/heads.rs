@@ -7,8 +7,8 @@ pub fn patch(plan: &Plan, kernel: &Kernel) -> (usize, usize) {
     let transposes = |sink| matches!(sink, Sink::Buffer(id) if plan.buffers[id].layout.transposed);
     match kernel.stores.iter().any(|store| transposes(store.1)) {
         true => (8, 1),
-        // Few elements are done soonest by a thread each.
-        false if kernel.cols < 32 => (1, 1),
+        // Few elements are done soonest by a thread each, where there are threads to spare.
+        false if kernel.cols < if plan.groups > 1 { 4 } else { 32 } => (1, 1),
         false => (1, 4),
     }
 }

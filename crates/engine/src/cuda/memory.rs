@@ -5,7 +5,7 @@ use rushlight_autograd::Precision;
 use crate::plan::{Buffer, Plan};
 
 /// The most rows that a block takes through a phase of row work at once.
-pub const LARGEST_CHUNK: usize = 64;
+pub const LARGEST_CHUNK: usize = 128;
 const ALIGNMENT: usize = 256;
 
 /// A buffer's padded form in device or shared memory.
@@ -17,6 +17,7 @@ pub struct Form {
     lines: usize,
     /// The elements from one line to the next.
     pub pitch: usize,
+    on_chip: bool,
 }
 
 impl Form {
@@ -31,12 +32,12 @@ impl Form {
 
     /// `rows` of the buffer's rows, in shared memory.
     pub fn on_chip(buffer: Buffer, precision: Precision, rows: usize) -> Self {
-        let mut form = Self::new(buffer, precision, rows);
+        let mut form = Self { on_chip: true, ..Self::new(buffer, precision, rows) };
         if buffer.layout.transposed {
             form.lines = form.lines.next_multiple_of(16);
-        } else if !buffer.layout.tiled {
+        } else if !buffer.layout.is_tiled() {
             // Rows two apart then fall in different banks.
-            form.pitch += 16 / form.element_bytes();
+            form.pitch = if buffer.cols <= 4 { 4 } else { form.pitch + 16 / form.element_bytes() };
         }
         form
     }
@@ -45,9 +46,12 @@ impl Form {
         let precision = if buffer.layout.rounded { precision } else { Precision::F32 };
         let (lines, depth) =
             if buffer.layout.transposed { (buffer.cols, rows) } else { (rows, buffer.cols) };
-        let mut form = Self { buffer, precision, lines, pitch: 0 };
-        form.pitch =
-            depth.next_multiple_of(if buffer.layout.tiled { 64 / form.element_bytes() } else { 8 });
+        let mut form = Self { buffer, precision, lines, pitch: 0, on_chip: false };
+        form.pitch = depth.next_multiple_of(if buffer.layout.is_tiled() {
+            64 / form.element_bytes()
+        } else {
+            8
+        });
         form
     }
 
@@ -67,11 +71,16 @@ impl Form {
             Precision::Tf32 => "Tf32",
             Precision::Bf16 => "Bf16",
         };
-        let order = match layout.tiled {
-            true => format!("Tiled<{element}, {}, {pitch}>", self.lines.min(16)),
+        let order = match layout.is_tiled() {
+            true => {
+                format!("Tiled<{element}, {}, {pitch}, {}>", self.lines.min(16), !layout.transposed)
+            }
             false => format!("Pitched<{pitch}>"),
         };
-        let kind = format!("Matrix<{element}, {rows}, {cols}, {order}, {}>", layout.transposed);
+        let kind = format!(
+            "Matrix<{element}, {rows}, {cols}, {order}, {}, {}>",
+            layout.transposed, self.on_chip
+        );
         format!("const {kind} {name}{{({element}*)({address}), {first_row}}};")
     }
 }

@@ -19,7 +19,7 @@ mod tiles;
 use rushlight_autograd::{Precision, Tensor, Variable};
 
 use crate::graph::StepGraph;
-use crate::plan::{Layout, Plan, Side, Target};
+use crate::plan::{Layout, Packing, Plan, Side, Target, Work};
 use crate::{Error, Result};
 pub use runner::CudaRunner;
 
@@ -32,7 +32,7 @@ const LIBRARY_WORK: usize = 1 << 27;
 /// One warp sums all the terms of a tile, which is too slow beyond this many.
 const LONGEST_FUSED_SUM: usize = 2048;
 /// The registers of each thread that partial sums may take.
-const PARTIAL_SUM_REGISTERS: usize = 80;
+const PARTIAL_SUM_REGISTERS: usize = 160;
 
 /// The planner's view of this executor, at a precision.
 pub struct Gpu(pub Precision);
@@ -41,7 +41,7 @@ impl Target for Gpu {
     fn partial_groups(&self, batch: usize, sums: &[(usize, usize)]) -> Option<usize> {
         let registers = |&(rows, cols): &(usize, usize)| {
             let tiles = rows.div_ceil(16) * cols.div_ceil(16);
-            tiles.div_ceil(rows::MOST_THREADS / 32) * if rows == 1 { 4 } else { 8 }
+            tiles.div_ceil(rows::PARTIAL_THREADS / 32) * if rows == 1 { 4 } else { 8 }
         };
         let fits = sums.iter().map(registers).sum::<usize>() <= PARTIAL_SUM_REGISTERS
             && sums.iter().all(|(rows, cols)| rows * cols <= CACHED_WEIGHTS);
@@ -55,10 +55,15 @@ impl Target for Gpu {
             || depth > LONGEST_FUSED_SUM
     }
 
-    fn operand_layout(&self, side: Side, transposed: bool, library: bool) -> Layout {
-        // Our products want the summed axis along the lines. The library takes either way.
-        let transposed = !library && transposed == (side == Side::Left);
-        Layout { rounded: self.0 != Precision::F32, transposed, tiled: !library }
+    fn operand_layout(&self, side: Side, transposed: bool, work: Work) -> Layout {
+        let (transposed, packing) = match work {
+            Work::Library => (false, Packing::None),
+            // These transpose as they load, and so share their operands with the row work.
+            Work::Partial => (false, Packing::Tiles),
+            // The summed axis lies along the lines.
+            Work::Rows | Work::Tiles => (transposed == (side == Side::Left), Packing::Tiles),
+        };
+        Layout { rounded: self.0 != Precision::F32, transposed, packing }
     }
 
     fn has_scratchpad(&self) -> bool {

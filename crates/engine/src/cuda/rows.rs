@@ -12,13 +12,15 @@ use super::source::{Code, emit};
 use crate::plan::{BufferId, Head, Kernel, Phase, Plan, Work};
 
 /// Leaves each thread 128 registers.
-pub const MOST_THREADS: usize = 512;
+const MOST_THREADS: usize = 512;
+/// With partial sums, each thread gets twice as many.
+pub const PARTIAL_THREADS: usize = 256;
 /// About the multiprocessors of a large device. Chunks stay small until there are more than this.
 pub const BLOCKS_WANTED: usize = 128;
 /// The narrow side of a tensor core's tile.
 const SMALLEST_TILED_CHUNK: usize = 8;
-/// A partial product sums whole 64-byte slices of rows.
-const SMALLEST_PARTIAL_CHUNK: usize = 32;
+/// Beside partial sums, each warp takes this many rows of the chunk by itself.
+const ROWS_PER_WARP: usize = 16;
 /// Where there are no products, the elements that keep a block busy.
 const ELEMENTS_PER_BLOCK: usize = 2048;
 
@@ -47,8 +49,8 @@ impl<'a> RowPhase<'a> {
         let widest = phase.kernels.iter().map(|kernel| kernel.cols).max().unwrap_or(1);
 
         let (smallest, wanted) = if phase.has_partial_sums() {
-            (SMALLEST_PARTIAL_CHUNK, LARGEST_CHUNK)
-        } else if buffers.iter().any(|&id| plan.buffers[id].layout.tiled) {
+            (ROWS_PER_WARP, LARGEST_CHUNK)
+        } else if buffers.iter().any(|&id| plan.buffers[id].layout.is_tiled()) {
             (SMALLEST_TILED_CHUNK, plan.batch.div_ceil(BLOCKS_WANTED))
         } else {
             (1, ELEMENTS_PER_BLOCK.div_ceil(widest).min(plan.batch))
@@ -60,7 +62,7 @@ impl<'a> RowPhase<'a> {
             chunk /= 2;
         }
         let threads = match phase.has_partial_sums() {
-            true => MOST_THREADS,
+            true => PARTIAL_THREADS,
             false => (widest * chunk).div_ceil(4).next_power_of_two().clamp(128, MOST_THREADS),
         };
 
@@ -102,56 +104,81 @@ impl<'a> RowPhase<'a> {
 
     /// Returns the number of blocks, and the shared memory of each.
     pub fn print(&self, code: &mut Code, arena: &Arena) -> (usize, usize) {
-        let Self { chunk, local_bytes, .. } = *self;
         emit!(code, "extern __shared__ __align__(128) char shared[];");
-        emit!(code, "clear<{local_bytes}>(shared);");
-        if !self.phase.has_partial_sums() {
-            emit!(code, "const u32 first_row = blockIdx.x * {chunk};");
-            self.start_feeds(code);
-            self.await_and_stage(code, arena);
-            self.print_chunk(code, arena);
-            return (self.plan.batch.div_ceil(chunk), self.shared_bytes);
+        emit!(code, "clear<{}>(shared);", self.local_bytes);
+        emit!(code, "u32 first_row = blockIdx.x * {};", self.chunk);
+        if self.phase.has_partial_sums() {
+            self.print_chunks_by_warps(code, arena);
+            return (self.plan.groups, self.shared_bytes);
         }
+        self.start_feeds(code);
+        self.await_and_stage(code, arena);
+        self.print_chunk(code, arena);
+        (self.plan.batch.div_ceil(self.chunk), self.shared_bytes)
+    }
 
-        let partial = || self.kernels().filter(|(_, kernel)| kernel.work == Work::Partial);
-        for (index, kernel) in partial() {
+    /// The loop that `partial.cuh` describes.
+    fn print_chunks_by_warps(&self, code: &mut Code, arena: &Arena) {
+        let (chunk, stride) = (self.chunk, self.plan.groups * self.chunk);
+        let (partial, rows): (Vec<_>, Vec<_>) =
+            self.kernels().partition(|x| x.1.work == Work::Partial);
+        for (index, kernel) in &partial {
             emit!(code, "{} k{index};", self.partial_type(kernel));
         }
-        self.await_and_stage(code, arena);
-        let stride = self.plan.groups * chunk;
-        emit!(
-            code,
-            "for (u32 first_row = blockIdx.x * {chunk}; first_row < BATCH; first_row += {stride}) {{"
-        );
+        emit!(code, "const u32 warp_row = threadIdx.x / 32 * {ROWS_PER_WARP};");
         self.start_feeds(code);
+        self.await_and_stage(code, arena);
+        emit!(code, "await_staging();");
+        emit!(code, "#pragma unroll 1");
+        emit!(code, "for (; first_row < BATCH; first_row += {stride}) {{");
         emit!(code, "__syncthreads();  // The last chunk's buffers are still being read.");
         emit!(
             code,
-            "if (BATCH % {chunk} != 0 && first_row + {chunk} > BATCH) clear<{local_bytes}>(shared);"
+            "if (BATCH % {chunk} != 0 && first_row + {chunk} > BATCH) clear<{}>(shared);",
+            self.local_bytes
         );
-        self.print_chunk(code, arena);
+        self.declare_buffers(code, arena);
+        emit!(code, "if (warp_row < {chunk} && first_row + warp_row < BATCH) {{");
+        for &(index, kernel) in &rows {
+            self.print_kernel(code, index, kernel);
+            emit!(code, "__syncwarp();");
+        }
+        for (index, _) in rows.iter().filter(|x| matches!(x.1.head, Some(Head::Feed(_)))) {
+            emit!(code, "k{index}.advance({stride});");
+        }
         emit!(code, "}}");
-        for (index, kernel) in partial() {
+        emit!(code, "__syncthreads();");
+        for &(index, kernel) in &partial {
+            self.print_kernel(code, index, kernel);
+        }
+        emit!(code, "}}");
+        for (index, kernel) in partial {
             for stack in kernel.writes() {
                 emit!(code, "{}", arena.declare(stack));
                 emit!(code, "k{index}.store(b{stack});");
             }
         }
-        (self.plan.groups, self.shared_bytes)
     }
 
     fn kernels(&self) -> impl Iterator<Item = (usize, &'a Kernel)> + use<'a> {
         self.phase.kernels.iter().enumerate()
     }
 
+    /// The threads that share rows of `kernel`: a warp, or the whole block.
     fn team(&self, kernel: &Kernel) -> String {
-        format!("Team<BATCH, {}, {}, {}>", kernel.cols, self.chunk, self.threads)
+        let (Kernel { cols, .. }, Self { chunk, threads, .. }) = (kernel, self);
+        match self.phase.has_partial_sums() {
+            true => format!(
+                "Team<BATCH, {cols}, {ROWS_PER_WARP}, 32>{{threadIdx.x % 32, first_row + warp_row}}"
+            ),
+            false => format!("Team<BATCH, {cols}, {chunk}, {threads}>{{threadIdx.x, first_row}}"),
+        }
     }
 
     fn partial_type(&self, kernel: &Kernel) -> String {
         let (rows, cols, threads) = (kernel.rows / self.plan.groups, kernel.cols, self.threads);
         match kernel.head {
-            Some(Head::ColumnSum(source)) if self.plan.buffers[source].layout.tiled => {
+            Some(Head::ColumnSum(source)) if self.plan.buffers[source].layout.is_tiled() => {
                 format!("PartialProduct<{cols}, 0, {threads}>")
             }
             Some(Head::ColumnSum(_)) => format!("PartialColumnSum<{cols}, {threads}>"),
@@ -163,10 +190,7 @@ impl<'a> RowPhase<'a> {
         for (index, kernel) in self.kernels() {
             if let Some(Head::Feed(input)) = kernel.head {
                 let (team, (height, width)) = (self.team(kernel), patch(self.plan, kernel));
-                emit!(
-                    code,
-                    "const Feed<{team}, {height}, {width}> k{index}({{threadIdx.x, first_row}}, step, {input});"
-                );
+                emit!(code, "auto k{index} = feed<{height}, {width}>({team}, step, {input});");
             }
         }
     }
@@ -180,9 +204,9 @@ impl<'a> RowPhase<'a> {
         }
     }
 
-    fn print_chunk(&self, code: &mut Code, arena: &Arena) {
-        // The buffers that have been written since the last barrier.
-        let mut fresh = BTreeSet::new();
+    /// Returns the staged buffers, which have their names already.
+    fn declare_buffers(&self, code: &mut Code, arena: &Arena) -> BTreeSet<BufferId> {
+        let mut staged = BTreeSet::new();
         for id in self.phase.buffers() {
             match self.on_chip.get(&id) {
                 Some((form, offset)) if self.keeps_on_chip(id) => {
@@ -192,24 +216,24 @@ impl<'a> RowPhase<'a> {
                         form.declare(&format!("b{id}"), &format!("shared + {offset}"), "first_row")
                     );
                 }
-                Some(_) => _ = fresh.insert(id),
+                Some(_) => _ = staged.insert(id),
                 None => emit!(code, "{}", arena.declare(id)),
             }
         }
+        staged
+    }
+
+    fn print_chunk(&self, code: &mut Code, arena: &Arena) {
+        // The buffers that have been written since the last barrier.
+        let mut fresh = self.declare_buffers(code, arena);
         let mut staging = !fresh.is_empty();
         let mut products = self.kernels().filter_map(|(index, kernel)| match kernel.head {
-            Some(Head::Matmul(_, weights)) if kernel.work == Work::Rows => {
-                Some((index, kernel, weights.matrix))
-            }
+            Some(Head::Matmul(_, weights)) => Some((index, kernel, weights.matrix)),
             _ => None,
         });
         let mut request_next_weights = |code: &mut Code| {
             if let Some((index, kernel, weights)) = products.next() {
-                emit!(
-                    code,
-                    "RowProduct k{index}({}{{threadIdx.x, first_row}}, b{weights});",
-                    self.team(kernel)
-                );
+                emit!(code, "RowProduct k{index}({}, b{weights});", self.team(kernel));
             }
         };
         request_next_weights(code);
@@ -223,7 +247,7 @@ impl<'a> RowPhase<'a> {
             }
             fresh.extend(kernel.writes());
             self.print_kernel(code, index, kernel);
-            if kernel.work == Work::Rows && matches!(kernel.head, Some(Head::Matmul(..))) {
+            if matches!(kernel.head, Some(Head::Matmul(..))) {
                 request_next_weights(code);
             }
         }
@@ -231,7 +255,7 @@ impl<'a> RowPhase<'a> {
 
     fn print_kernel(&self, code: &mut Code, index: usize, kernel: &Kernel) {
         emit!(code, "// {}", self.plan.describe(kernel));
-        let team = format!("{}{{threadIdx.x, first_row}}", self.team(kernel));
+        let team = self.team(kernel);
         let call = match &kernel.head {
             Some(head) if kernel.work == Work::Partial => {
                 let sources: Vec<_> = head.sources().iter().map(|id| format!("b{id}")).collect();
@@ -243,6 +267,9 @@ impl<'a> RowPhase<'a> {
                 );
             }
             Some(Head::Feed(_)) => format!("k{index}.finish("),
+            Some(Head::Matmul(rows, weights)) if self.phase.has_partial_sums() => {
+                format!("warp_product({team}, b{}, b{}, ", rows.matrix, weights.matrix)
+            }
             Some(Head::Matmul(rows, _)) => format!("k{index}.finish(b{}, ", rows.matrix),
             _ => heads::call(self.plan, kernel, &team),
         };

@@ -8,11 +8,12 @@ use super::rows::RowPhase;
 use super::{epilogue, tiles};
 use crate::plan::{Head, Phase, Plan, SEGMENT, Work};
 
-const TEMPLATES: [&str; 4] = [
+const TEMPLATES: [&str; 5] = [
     include_str!("kernels/step.cuh"),
     include_str!("kernels/matrix.cuh"),
     include_str!("kernels/heads.cuh"),
     include_str!("kernels/products.cuh"),
+    include_str!("kernels/partial.cuh"),
 ];
 
 /// Source text, indented by its braces.

@@ -40,7 +40,7 @@ fn call(plan: &Plan, kernel: &Kernel, arena: &Arena) -> (usize, String) {
             let blocks = (rows.div_ceil(16) * cols.div_ceil(16)).div_ceil(WARPS);
             (blocks, format!("tile_product(thread / 32, b{}, b{}, ", left.matrix, right.matrix))
         }
-        Some(Head::ColumnSum(source)) if plan.buffers[*source].layout.tiled => {
+        Some(Head::ColumnSum(source)) if plan.buffers[*source].layout.is_tiled() => {
             (cols.div_ceil(16 * WARPS), format!("tile_column_sum(thread / 32, b{source}, "))
         }
         Some(Head::ColumnSum(source)) => {

@@ -8,8 +8,8 @@ use rushlight_autograd::graph::Primitive;
 use super::schedule::{Fusion, Schedule};
 use super::value::{Definition, Lowered, ValueId};
 use super::{
-    Buffer, BufferId, Head, Instruction, Kernel, Layout, Operand, Phase, Plan, Register, Side,
-    Sink, Target, Uniform, Work,
+    Buffer, BufferId, Head, Instruction, Kernel, Layout, Operand, Packing, Phase, Plan, Register,
+    Side, Sink, Target, Uniform, Work,
 };
 use crate::graph::StepGraph;
 
@@ -133,7 +133,7 @@ impl<'a> Emitter<'a> {
     fn product(&mut self, fusion: &Fusion) -> Option<Head> {
         let Head::Matmul(left, right) = *self.head_of(fusion)? else { return None };
         let mut operand = |side, Operand { matrix, transposed }| {
-            let layout = self.target.operand_layout(side, transposed, fusion.work == Work::Library);
+            let layout = self.target.operand_layout(side, transposed, fusion.work);
             Operand {
                 matrix: self.buffer(matrix, layout, self.is_local(matrix, fusion)),
                 transposed,
@@ -146,11 +146,12 @@ impl<'a> Emitter<'a> {
         Some(match self.head_of(fusion)?.clone() {
             Head::ColumnSum(source) => {
                 // This is a product with ones, so a copy that is laid out for products will do.
-                let layouts = [false, true]
-                    .map(|library| self.target.operand_layout(Side::Right, false, library));
+                let layouts = [fusion.work, Work::Library]
+                    .map(|work| self.target.operand_layout(Side::Right, false, work));
                 let is_whole = fusion.shape.rows == 1 || fusion.work == Work::Partial;
-                let suits =
-                    |layout: Layout| layouts.contains(&layout) && (is_whole || !layout.tiled);
+                let suits = |layout: Layout| {
+                    layouts.contains(&layout) && (is_whole || layout.packing == Packing::None)
+                };
                 Head::ColumnSum(self.reuse(source, fusion, suits))
             }
             mut other => {
@@ -182,7 +183,7 @@ impl<'a> Emitter<'a> {
             },
             Definition::Apply(Primitive::Greater, operands) if self.tests_sign(draft, operands) => {
                 // Rounding keeps the sign, so ReLU's gradient needs no f32 copy of its output.
-                let copy = self.reuse(operands[0], draft.fusion, |layout| !layout.transposed);
+                let copy = self.reuse(operands[0], draft.fusion, Layout::is_loadable);
                 let operands =
                     vec![draft.push(Instruction::Load(copy)), self.compute(draft, operands[1])];
                 Instruction::Apply(Primitive::Greater, operands)

@@ -81,8 +81,8 @@ pub trait Target {
     /// `uses` rows, in sums of `depth` terms.
     fn prefers_library(&self, weights: usize, uses: usize, depth: usize) -> bool;
 
-    /// How a product wants the matrix that it reads, perhaps `transposed`, on one side.
-    fn operand_layout(&self, side: Side, transposed: bool, library: bool) -> Layout;
+    /// How a product of this kind wants the matrix that it reads, perhaps `transposed`, on one side.
+    fn operand_layout(&self, side: Side, transposed: bool, work: Work) -> Layout;
 
     /// Whether a value that a later phase reads is worth a second buffer for its own phase.
     fn has_scratchpad(&self) -> bool;
@@ -110,8 +110,28 @@ pub struct Layout {
     /// To the step's precision.
     pub rounded: bool,
     pub transposed: bool,
-    /// In the order that matrix instructions load.
-    pub tiled: bool,
+    pub packing: Packing,
+}
+
+/// An order that suits matrix instructions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Packing {
+    #[default]
+    None,
+    /// Tiles that a warp loads at once.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    Tiles,
+    /// Each two neighbouring columns in one element.
+    ColumnPairs,
+    /// Each two neighbouring rows in one element.
+    RowPairs,
+}
+
+impl Layout {
+    /// Whether a pointwise program can load it.
+    pub fn is_loadable(self) -> bool {
+        !self.transposed && !matches!(self.packing, Packing::ColumnPairs | Packing::RowPairs)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

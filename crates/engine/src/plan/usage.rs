@@ -1,8 +1,14 @@
-//! Which buffers the parts of a plan touch.
+//! Which buffers the parts of a plan touch, and how.
 
 use std::collections::BTreeSet;
 
-use super::{BufferId, Head, Instruction, Kernel, Phase, Sink};
+use super::{BufferId, Head, Instruction, Kernel, Layout, Packing, Phase, Sink};
+
+impl Layout {
+    pub fn is_tiled(self) -> bool {
+        self.packing == Packing::Tiles
+    }
+}
 
 impl Kernel {
     pub fn reads(&self) -> BTreeSet<BufferId> {

@@ -58,13 +58,23 @@ struct Feed {
 
   Team team;
   const Step& step;
-  u32 tensor;
+  Cursor::Tensor input;
   Floats<H * W> early[EARLY];
 
-  INLINE Feed(Team team, const Step& step, u32 tensor) : team(team), step(step), tensor(tensor) {
+  struct Sources { u32 rows[H]; };
+
+  // Moves on by so many rows, and starts to load there.
+  INLINE void advance(u32 rows) {
+    team.first_row += rows;
+    // All the row numbers are asked for before the first is needed.
+    Sources sources[EARLY];
 #pragma unroll
     for (u32 round = 0; round < EARLY; round++) {
-      Patches::round(team, round, [&](auto spot) { early[round] = gather(spot); });
+      Patches::round(team, round, [&](auto spot) { sources[round] = locate(spot); });
+    }
+#pragma unroll
+    for (u32 round = 0; round < EARLY; round++) {
+      Patches::round(team, round, [&](auto spot) { early[round] = gather(spot, sources[round]); });
     }
   }
 
@@ -76,19 +86,30 @@ struct Feed {
     }
 #pragma unroll 1
     for (u32 round = EARLY; round < Patches::ROUNDS; round++) {
-      Patches::round(team, round, [&](auto spot) { epilogue(spot)(gather(spot)); });
+      Patches::round(team, round, [&](auto spot) { epilogue(spot)(gather(spot, locate(spot))); });
     }
   }
 
-  INLINE Floats<H * W> gather(Spot<H, W> spot) const {
-    const auto input = step.cursor->tensors[tensor];
-    u64 starts[H];
+  INLINE Sources locate(Spot<H, W> spot) const {
+    Sources sources;
 #pragma unroll
-    for (u32 h = 0; h < H; h++) starts[h] = step.data_row(spot.row + h) * Team::COLS;
+    for (u32 h = 0; h < H; h++) sources.rows[h] = step.data_row(spot.row + h);
+    return sources;
+  }
+
+  INLINE Floats<H * W> gather(Spot<H, W> spot, Sources sources) const {
+    const auto start = [&](u32 h) { return u64(sources.rows[h]) * Team::COLS; };
+    if constexpr (H == 1 && W == 4 && Team::COLS % 4 == 0) {
+      if (input.element == F32 && u64(input.data) % 16 == 0) {
+        // Past the L1 cache, which the weights need.
+        const float4 x = __ldcg(reinterpret_cast<const float4*>(static_cast<const float*>(input.data) + start(0) + spot.col));
+        return {x.x, x.y, x.z, x.w};
+      }
+    }
     Floats<H * W> patch;
     const auto fill = [&](const auto* data) {
 #pragma unroll
-      for (u32 e = 0; e < H * W; e++) patch[e] = __ldg(data + starts[e / W] + min(spot.col_of(e), Team::COLS - 1));
+      for (u32 e = 0; e < H * W; e++) patch[e] = __ldg(data + start(e / W) + min(spot.col_of(e), Team::COLS - 1));
     };
     if (input.element == F32) fill(static_cast<const float*>(input.data));
     else if (input.element == U8) fill(static_cast<const unsigned char*>(input.data));
@@ -96,6 +117,13 @@ struct Feed {
     return patch;
   }
 };
+
+template <u32 H, u32 W, class Team>
+INLINE Feed<Team, H, W> feed(Team team, const Step& step, u32 tensor) {
+  Feed<Team, H, W> feed{team, step, step.cursor->tensors[tensor]};
+  feed.advance(0);
+  return feed;
+}
 
 struct Sum {
   static INLINE float identity() { return 0.f; }
@@ -160,37 +188,6 @@ INLINE void column_sum(u32 block, Source source, Epilogue epilogue) {
   for (u32 warp = 1; warp < THREADS / 32; warp++) total += of_warp[warp][threadIdx.x];
   finish(Floats<1>{total});
 }
-
-// A block's running sum of each column, over the chunks that it takes.
-template <u32 COLS, u32 THREADS>
-struct PartialColumnSum {
-  Floats<ceil_div(COLS, THREADS)> totals{};
-
-  template <class Visit>
-  INLINE void each_column(Visit visit) {
-#pragma unroll
-    for (u32 round = 0; round < ceil_div(COLS, THREADS); round++) {
-      // From the last thread down, since the first warps have the most tiles of products.
-      const u32 col = round * THREADS + THREADS - 1 - threadIdx.x;
-      if (col < COLS) visit(col, totals[round]);
-    }
-  }
-
-  template <u32 CHUNK, class Source>
-  INLINE void add(u32 first_row, Source source) {
-    each_column([&](u32 col, float& total) {
-      float of_chunk = 0.f;
-#pragma unroll 16
-      for (u32 row = 0; row < CHUNK; row++) of_chunk += source(first_row + row, col);
-      total += of_chunk;
-    });
-  }
-
-  template <class Stack>
-  INLINE void store(Stack stack) {
-    each_column([&](u32 col, float total) { *stack.at(blockIdx.x, col) = total; });
-  }
-};
 
 // One thread's reduction. A long one is made of short ones, since an f32 total drifts.
 template <class How, u32 TERMS, class Term>

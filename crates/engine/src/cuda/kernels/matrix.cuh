@@ -85,18 +85,21 @@ struct Pitched {
 
 // Tiles of LINES lines by 64 bytes, so that a warp's load for a matrix instruction is contiguous.
 // A warp takes the even and the odd lines of 16 separately, so they are kept apart.
-template <class T, u32 LINES, u32 PITCH>
+// SWIZZLED tiles also turn each line's 16-byte parts, so that a column spreads over all the banks.
+template <class T, u32 LINES, u32 PITCH, bool SWIZZLED>
 struct Tiled {
   static constexpr u32 SLICE = 64 / sizeof(T);
   static INLINE u32 offset(u32 line, u32 k) {
     const u32 slot = LINES == 16 ? line % 2 * 8 + line % 16 / 2 : line % 8;
-    return line / LINES * LINES * PITCH + (k / SLICE * LINES + slot) * SLICE + k % SLICE;
+    const u32 turn = SWIZZLED ? ((slot & 2) | (slot >> 2 & 1)) * SLICE / 4 : 0;
+    return line / LINES * LINES * PITCH + (k / SLICE * LINES + slot) * SLICE + (k % SLICE ^ turn);
   }
 };
 
-template <class T, u32 ROWS_, u32 COLS_, class Order, bool TRANSPOSED>
+template <class T, u32 ROWS_, u32 COLS_, class Order, bool TRANSPOSED, bool ON_CHIP_>
 struct Matrix {
   using Type = T;
+  static constexpr bool ON_CHIP = ON_CHIP_;
   static constexpr u32 ROWS = ROWS_, COLS = COLS_;
   static constexpr u32 LINES = TRANSPOSED ? COLS : ROWS, DEPTH = TRANSPOSED ? ROWS : COLS;
 

@@ -35,11 +35,11 @@ INLINE uint4 fragment(Ones<T>, u32, u32) {
 INLINE void mma(Bf16, Sums& sums, uint4 a, uint2 b) { MMA("m16n8k16.row.col.f32.bf16.bf16.f32"); }
 INLINE void mma(Tf32, Sums& sums, uint4 a, uint2 b) { MMA("m16n8k8.row.col.f32.tf32.tf32.f32"); }
 
-// f32 as three tf32 products of high and low parts, which keep 22 bits of each operand. The running
+// f32 as three tf32 products of high and low parts, which keep 21 bits of each operand. The running
 // sum is kept outside, since tensor cores round toward zero and would bias it.
 INLINE void mma(float, Sums& sums, uint4 a, uint2 b) {
-  const auto high = [](u32 x) { return to_tf32(__uint_as_float(x)); };
-  const auto low = [&](u32 x) { return to_tf32(__uint_as_float(x) - __uint_as_float(high(x))); };
+  const auto high = [](u32 x) { return x & 0xffffe000; };
+  const auto low = [&](u32 x) { return __float_as_uint(__uint_as_float(x) - __uint_as_float(high(x))); };
   const uint4 a_high{high(a.x), high(a.y), high(a.z), high(a.w)};
   const uint2 b_high{high(b.x), high(b.y)};
   Sums part{};
@@ -49,6 +49,12 @@ INLINE void mma(float, Sums& sums, uint4 a, uint2 b) {
 #pragma unroll
   for (u32 e = 0; e < 4; e++) sums[e] += part[e];
 }
+
+// Unrolling f32's long products gains little, and takes seconds to compile.
+template <class T>
+constexpr u32 UNROLLED = 4;
+template <>
+constexpr u32 UNROLLED<float> = 1;
 
 // A warp's share of 16 lines of `a`, some slices ahead of their use. Weights depend on no
 // activation, so their first slices are asked for before the barrier that precedes their product.
@@ -62,9 +68,9 @@ struct Stream {
     odd[slot] = fragment(a, line + 2 * lane_line() + 1, k);
   }
 
-  INLINE void start(A a, u32 line, u32 first_k = 0) {
+  INLINE void start(A a, u32 line) {
 #pragma unroll
-    for (u32 slot = 0; slot < AHEAD; slot++) load(a, line, first_k + slot * SLICE<A>, slot);
+    for (u32 slot = 0; slot < AHEAD; slot++) load(a, line, slot * SLICE<A>, slot);
   }
 };
 
@@ -79,16 +85,16 @@ struct Tile {
   static INLINE u32 b_offset() { return EACH * lane_part(); }
 
   template <class A, u32 TERMS, class B>
-  INLINE void add(Stream<A, TERMS>& stream, A a, u32 a_line, B b, u32 b_line, u32 first_k = 0) {
+  INLINE void add(Stream<A, TERMS>& stream, A a, u32 a_line, B b, u32 b_line) {
     using S = Stream<A, TERMS>;
     // With 8 lines a second chain of sums keeps the tensor core from waiting on itself.
     Sums spare{};
-#pragma unroll 4
+#pragma unroll(UNROLLED<typename A::Type>)
     for (u32 start = 0; start < S::SLICES; start += S::AHEAD) {
 #pragma unroll
       for (u32 slot = 0; slot < S::AHEAD; slot++) {
         if (start + slot >= S::SLICES) break;
-        const u32 k = first_k + (start + slot) * SLICE<A>;
+        const u32 k = (start + slot) * SLICE<A>;
         const uint4 even = stream.even[slot], odd = stream.odd[slot];
 #pragma unroll
         for (u32 half = 0; half < LINES / 8; half++) {
@@ -104,10 +110,10 @@ struct Tile {
   }
 
   template <u32 TERMS, class A, class B>
-  INLINE void add(A a, u32 a_line, B b, u32 b_line, u32 first_k = 0) {
+  INLINE void add(A a, u32 a_line, B b, u32 b_line) {
     Stream<A, TERMS> stream;
-    stream.start(a, a_line, first_k);
-    add(stream, a, a_line, b, b_line, first_k);
+    stream.start(a, a_line);
+    add(stream, a, a_line, b, b_line);
   }
 
   INLINE float operator()(u32 a, u32 b) const { return LINES == 8 ? sums[0][2 * a + b] : sums[b % 2][2 * a + b / 2]; }
@@ -180,41 +186,3 @@ INLINE void tile_column_sum(u32 warp, Source source, Epilogue epilogue) {
   tile.add<Source::DEPTH>(source, warp * 16, Ones<typename Source::Type>{}, 0);
   if (col < Source::LINES && lane_part() == 0) finish(Floats<2>{tile(0, 0), tile(1, 0)});
 }
-
-// A block's running sum of a product over the batch, in registers. With COLS 0 it is the sum of
-// `a`'s lines alone, and a row.
-template <u32 LINES, u32 COLS, u32 THREADS>
-struct PartialProduct {
-  static constexpr u32 ACROSS = COLS ? ceil_div(COLS, 16) : 1, TILES = ceil_div(LINES, 16) * ACROSS;
-  Tile<COLS ? 16 : 8> tiles[ceil_div(TILES, THREADS / 32)];
-
-  template <class Visit>
-  INLINE void each_tile(Visit visit) {
-#pragma unroll
-    for (u32 round = 0; round < ceil_div(TILES, THREADS / 32); round++) {
-      const u32 index = round * (THREADS / 32) + threadIdx.x / 32;
-      if (index < TILES) visit(tiles[round], index / ACROSS * 16, index % ACROSS * 16);
-    }
-  }
-
-  template <u32 CHUNK, class A, class B = Ones<typename A::Type>>
-  INLINE void add(u32 first_row, A a, B b = {}) {
-    each_tile([&](auto& tile, u32 line, u32 col) { tile.template add<CHUNK>(a, line, b, col, first_row); });
-  }
-
-  template <class Stack>
-  INLINE void store(Stack stack) {
-    each_tile([&](auto& tile, u32 first_line, u32 first_col) {
-#pragma unroll
-      for (u32 a = 0; a < 2; a++) {
-        const u32 line = first_line + tile.a_offset() + a, col = first_col + tile.b_offset();
-        if (line >= LINES) continue;
-        if constexpr (COLS == 0) {
-          if (col == 0) *stack.at(blockIdx.x, line) = tile(a, 0);
-        } else if (col < COLS) {
-          stack.store(Spot<1, 4>{blockIdx.x * LINES + line, col}, Floats<4>{tile(a, 0), tile(a, 1), tile(a, 2), tile(a, 3)});
-        }
-      }
-    });
-  }
-};

@@ -9,13 +9,16 @@ INLINE constexpr u32 ceil_div(u32 a, u32 b) { return (a + b - 1) / b; }
 INLINE constexpr u32 least(u32 a, u32 b) { return a < b ? a : b; }
 INLINE constexpr u32 power_of_two_above(u32 x) { return x <= 1 ? 1 : 2 * power_of_two_above(ceil_div(x, 2)); }
 
+template <u32 N>
+struct Constant { static constexpr u32 VALUE = N; };
+
 enum Element : u64 { F32, U8, U32 };
 
 // All that differs between runs and between replays of a graph. `runner.rs` writes it.
 struct Cursor {
   u64 seed, first_step, steps_done, rows;
   const u32* order;
-  struct {
+  struct Tensor {
     void* data;
     Element element;
   } tensors[TENSORS];  // The inputs, and then the outputs.
@@ -46,7 +49,7 @@ struct Step {
   }
 
   // A short batch repeats its last row, so that the rows without data stay harmless.
-  INLINE u64 data_row(u32 row) const { return cursor->order[in_run * BATCH + min(row, live_rows - 1)]; }
+  INLINE u32 data_row(u32 row) const { return cursor->order[in_run * BATCH + min(row, live_rows - 1)]; }
 
   INLINE Key key(u32 stream) const { return {scramble(scramble(scramble(cursor->seed) ^ number) ^ stream)}; }
 
