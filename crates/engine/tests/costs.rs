@@ -66,7 +66,7 @@ fn a_composed_model_takes_two_phases_and_no_allocation() {
     for (device, batch) in
         [(DeviceChoice::Cpu, 256), (DeviceChoice::Cpu, 2048)].into_iter().chain(gpu)
     {
-        let backend = Backend::new(device).unwrap();
+        let backend = Backend::new(device).unwrap().with_threads(1);
         let mut step = compile(&backend, batch).unwrap();
         assert_eq!(step.to_string().matches("phase").count(), 2, "{step}");
 
@@ -78,7 +78,7 @@ fn a_composed_model_takes_two_phases_and_no_allocation() {
             step.run_in_order(&[("x", &x), ("y", &y)], &order).unwrap();
             ALLOCATIONS.load(Ordering::Relaxed) - before
         };
-        // A first run captures graphs, and the thread pool allocates now and then.
+        // A first run captures graphs. Several threads would allocate each time that they are woken.
         let mut least = |steps| (0..3).map(|_| allocations(steps)).min();
         assert_eq!(least(1), least(35));
     }

@@ -9,31 +9,31 @@ const ROUNDER: f32 = 12_582_912.0;
 /// What `LN_2` lacks of the true value.
 const LN_2_REST: f32 = -1.904_654_2e-9;
 
-/// Calls `$then!` with the closure of three floats that computes `$primitive`.
+/// Calls `$then!` with the closure of four floats that computes `$primitive`.
 macro_rules! with_primitive {
     ($primitive:expr, $then:ident) => {{
         use rushlight_autograd::graph::Primitive::*;
         use $crate::cpu::math;
         match $primitive {
-            Identity => $then!(|a, _, _| a),
-            Neg => $then!(|a, _, _| -a),
-            Floor => $then!(|a, _, _| a.floor()),
-            Sqrt => $then!(|a, _, _| a.sqrt()),
-            Exp => $then!(|a, _, _| math::exp(a)),
-            Log => $then!(|a, _, _| math::log(a)),
-            Sin => $then!(|a, _, _| math::sin_after_quarter_turns(a, 0)),
-            Cos => $then!(|a, _, _| math::sin_after_quarter_turns(a, 1)),
-            Tanh => $then!(|a, _, _| math::tanh(a)),
-            Sigmoid => $then!(|a, _, _| 1.0 / (1.0 + math::exp(-a))),
-            Erf => $then!(|a, _, _| math::erf(a)),
-            Relu => $then!(|a, _, _| if 0.0 > a { 0.0 } else { a }),
-            Add => $then!(|a, b, _| a + b),
-            Sub => $then!(|a, b, _| a - b),
-            Mul => $then!(|a, b, _| a * b),
-            Div => $then!(|a, b, _| a / b),
-            Greater => $then!(|a, b, _| if a > b { 1.0 } else { 0.0 }),
-            Equal => $then!(|a, b, _| if a == b { 1.0 } else { 0.0 }),
-            Select => $then!(|a, b, c| if a != 0.0 { b } else { c }),
+            Identity => $then!(|[a, ..]| a),
+            Neg => $then!(|[a, ..]| -a),
+            Floor => $then!(|[a, ..]| a.floor()),
+            Sqrt => $then!(|[a, ..]| a.sqrt()),
+            Exp => $then!(|[a, ..]| math::exp(a)),
+            Log => $then!(|[a, ..]| math::log(a)),
+            Sin => $then!(|[a, ..]| math::sin_after_quarter_turns(a, 0)),
+            Cos => $then!(|[a, ..]| math::sin_after_quarter_turns(a, 1)),
+            Tanh => $then!(|[a, ..]| math::tanh(a)),
+            Sigmoid => $then!(|[a, ..]| 1.0 / (1.0 + math::exp(-a))),
+            Erf => $then!(|[a, ..]| math::erf(a)),
+            Relu => $then!(|[a, ..]| math::relu(a)),
+            Add => $then!(|[a, b, ..]| a + b),
+            Sub => $then!(|[a, b, ..]| a - b),
+            Mul => $then!(|[a, b, ..]| a * b),
+            Div => $then!(|[a, b, ..]| a / b),
+            Greater => $then!(|[a, b, ..]| if a > b { 1.0 } else { 0.0 }),
+            Equal => $then!(|[a, b, ..]| if a == b { 1.0 } else { 0.0 }),
+            Select => $then!(|[a, b, c, _]| if a != 0.0 { b } else { c }),
         }
     }};
 }
@@ -62,6 +62,12 @@ fn split_exp(x: f32) -> (i32, f32) {
 #[inline(always)]
 fn power_of_two(n: i32) -> f32 {
     f32::from_bits((n.wrapping_add(127) << 23) as u32)
+}
+
+/// Keeps NaN, as `max` would not.
+#[inline(always)]
+pub fn relu(x: f32) -> f32 {
+    if 0.0 > x { 0.0 } else { x }
 }
 
 #[inline(always)]

@@ -14,6 +14,7 @@ mod math;
 mod matmul;
 mod memory;
 mod moves;
+mod pace;
 mod pairs;
 mod prefetch;
 mod program;
@@ -25,6 +26,7 @@ mod transpose;
 mod worker;
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use candle_core::{DType, Device, Storage, Tensor};
 use pulp::Arch;
@@ -35,6 +37,7 @@ use crate::runner::{Run, Runner};
 use crate::{Backend, Result};
 use heads::Data;
 use memory::{Arena, Placement};
+use pace::Pace;
 use shares::PreparedPhase;
 use team::Team;
 use worker::{Job, Scratch, Worker};
@@ -95,6 +98,9 @@ pub struct CpuRunner {
     phases: Vec<PreparedPhase>,
     refresh: PreparedPhase,
     team: Team,
+    /// The threads at each level of the pace.
+    levels: Vec<usize>,
+    pace: Pace,
     /// One for each thread.
     scratch: Vec<Mutex<Scratch>>,
 }
@@ -104,19 +110,31 @@ impl CpuRunner {
         let threads = shares::worthwhile_threads(&plan).min(backend.threads());
         let placement = Placement::new(&plan);
         backend.check_memory((placement.shared + threads * placement.local) * size_of::<f32>())?;
-        let prepare = |phase| PreparedPhase::new(&plan, phase, threads, backend.precision());
+        let halved = |&threads: &usize| (threads > 1).then(|| threads.div_ceil(2));
+        let levels: Vec<_> = std::iter::successors(Some(threads), halved).collect();
+        let prepare = |phase| PreparedPhase::new(&plan, phase, &levels, backend.precision());
         let phases: Vec<_> = plan.phases.iter().map(prepare).collect();
         let refresh = prepare(&plan.refresh);
         let programs: Vec<_> = phases.iter().chain([&refresh]).flat_map(|x| &x.programs).collect();
         let scratch = || Scratch::new(&plan, &placement, &programs).map(Mutex::new);
         let scratch = std::iter::repeat_with(scratch).take(threads).collect::<Result<_>>()?;
         let (arena, team) = (Arena::zeroed(placement.shared)?, Team::new(threads)?);
-        Ok(Self { plan, placement, arena, phases, refresh, team, scratch })
+        Ok(Self {
+            plan,
+            placement,
+            arena,
+            phases,
+            refresh,
+            team,
+            pace: Pace::new(levels.len()),
+            levels,
+            scratch,
+        })
     }
 
-    /// Has every thread of the team do `work` with its own worker.
-    fn together(&self, job: &Job, work: impl Fn(&mut Worker) + Sync) {
-        self.team.run(|thread| {
+    /// Has every thread of this level do `work` with its own worker.
+    fn together(&self, level: usize, job: &Job, work: impl Fn(&mut Worker) + Sync) {
+        self.team.run(self.levels[level], |thread| {
             let mut scratch = self.scratch[thread].lock().unwrap_or_else(PoisonError::into_inner);
             work(&mut Worker::new(
                 &self.plan,
@@ -139,8 +157,8 @@ impl Runner for CpuRunner {
             // SAFETY: no worker is running, and the matrix lies in the arena.
             unsafe { matrix.write(&elements(&storage)?[layout.start_offset()..]) };
         }
-        self.together(&Job::default(), |worker| {
-            worker.run_phase(&self.plan.refresh, &self.refresh)
+        self.together(0, &Job::default(), |worker| {
+            worker.run_phase(&self.plan.refresh, &self.refresh, 0)
         });
         Ok(())
     }
@@ -173,15 +191,22 @@ impl Runner for CpuRunner {
             seed: run.seed,
             first_step: run.first_step,
         };
-        self.together(&job, |worker| {
-            for step in 0..run.steps {
-                worker.begin_step(step);
-                for (phase, prepared) in self.plan.phases.iter().zip(&self.phases) {
-                    worker.run_phase(phase, prepared);
-                    self.team.wait();
+        let mut done = 0;
+        while done < run.steps {
+            let ((level, most), start) = (self.pace.next(), Instant::now());
+            let steps = done..run.steps.min(done.saturating_add(most));
+            self.together(level, &job, |worker| {
+                for step in steps.clone() {
+                    worker.begin_step(step);
+                    for (phase, prepared) in self.plan.phases.iter().zip(&self.phases) {
+                        worker.run_phase(phase, prepared, level);
+                        self.team.wait(self.levels[level]);
+                    }
                 }
-            }
-        });
+            });
+            self.pace.record(level, steps.len(), start.elapsed().as_secs_f64());
+            done = steps.end;
+        }
         let shaped = outputs.into_iter().zip(run.output_shapes);
         shaped
             .map(|(output, shape)| Ok(Tensor::from_vec(output, &shape[..], &Device::Cpu)?))

@@ -1,5 +1,5 @@
 //! Turns a kernel's program into passes over a strip, as few and as cache-friendly as it can:
-//! products fuse into sums, results go straight to their buffers, and temporaries are reused.
+//! common pairs of ops fuse, results go straight to their buffers, and temporaries are reused.
 
 use rushlight_autograd::Precision;
 use rushlight_autograd::graph::Primitive;
@@ -37,13 +37,24 @@ pub enum Action {
         stream: Option<u32>,
     },
     /// Unused operands repeat the first.
-    Apply(Function, [Register; 3]),
+    Apply(Function, [Register; 4]),
 }
 
 #[derive(Clone, Copy)]
 pub enum Function {
     Primitive(Primitive),
+    /// `a b + c`.
     MulAdd,
+    /// `a b + c d`.
+    TwoProducts,
+    /// `relu(a + b)`.
+    ReluOfSum,
+    /// `a > b ? c : d`.
+    SelectGreater,
+    /// `√a + b`.
+    RootPlus,
+    /// `a / (√b + c)`.
+    OverRootPlus,
     /// To nearest, with this many low bits cleared.
     Round(u32),
 }
@@ -63,7 +74,7 @@ impl Program {
         let mut program =
             Self { head_buffer: None, passes, stores: kernel.stores.clone(), temporaries: 0 };
         program.round_stores(plan, precision);
-        program.fuse_products();
+        program.fuse();
         program.store_directly(plan);
         program.assign_temporaries();
         program
@@ -75,27 +86,30 @@ impl Program {
             let only_rounds = |layout: Layout| layout.rounded && layout.packing == Packing::None;
             if matches!(*sink, Sink::Buffer(buffer) if only_rounds(plan.buffers[buffer].layout)) {
                 let action =
-                    Action::Apply(Function::Round(precision.dropped_bits()), [*register; 3]);
+                    Action::Apply(Function::Round(precision.dropped_bits()), [*register; 4]);
                 *register = self.passes.len();
                 self.passes.push(Pass { action, home: Home::Nowhere });
             }
         }
     }
 
-    fn fuse_products(&mut self) {
-        use {Action::Apply, Function::Primitive as Is};
-        let readers = self.readers();
+    fn fuse(&mut self) {
+        let mut readers = self.readers();
         for at in 0..self.passes.len() {
-            let Apply(Is(Primitive::Add), [a, b, _]) = self.passes[at].action else { continue };
-            let fusable = [(b, a), (a, b)].into_iter().find_map(|(product, addend)| {
-                let Apply(Is(Primitive::Mul), [x, y, _]) = self.passes[product].action else {
-                    return None;
+            while let Action::Apply(outer, operands) = self.passes[at].action {
+                let attempt = |place: usize| {
+                    let inner = operands[place];
+                    let Action::Apply(function, own) = self.passes[inner].action else {
+                        return None;
+                    };
+                    let (function, operands) = fused((outer, operands), place, (function, own))?;
+                    (readers[inner] == [at] && !operands.contains(&inner))
+                        .then_some((inner, function, operands))
                 };
-                (a != b && readers[product] == [at]).then_some((product, [x, y, addend]))
-            });
-            if let Some((product, operands)) = fusable {
-                self.passes[product].action = Action::Nothing;
-                self.passes[at].action = Apply(Function::MulAdd, operands);
+                let Some((inner, function, operands)) = (0..3).find_map(attempt) else { break };
+                self.passes[inner].action = Action::Nothing;
+                self.passes[at].action = Action::Apply(function, operands);
+                readers = self.readers();
             }
         }
     }
@@ -162,6 +176,26 @@ impl Program {
     }
 }
 
+type Call = (Function, [Register; 4]);
+
+/// One call that does the work of `outer` and of `inner`, which is its operand number `place`.
+fn fused((outer, [a, b, c, _]): Call, place: usize, (inner, [x, y, _, _]): Call) -> Option<Call> {
+    use Function::{
+        MulAdd, OverRootPlus, Primitive as Is, ReluOfSum, RootPlus, SelectGreater, TwoProducts,
+    };
+    use Primitive::{Add, Div, Greater, Mul, Relu, Select, Sqrt};
+    let other = if place == 0 { b } else { a };
+    Some(match (outer, place, inner) {
+        (Is(Add), 0 | 1, Is(Mul)) => (MulAdd, [x, y, other, x]),
+        (MulAdd, 2, Is(Mul)) => (TwoProducts, [a, b, x, y]),
+        (Is(Relu), 0, Is(Add)) => (ReluOfSum, [x, y, x, x]),
+        (Is(Select), 0, Is(Greater)) => (SelectGreater, [x, y, b, c]),
+        (Is(Add), 0 | 1, Is(Sqrt)) => (RootPlus, [x, other, x, x]),
+        (Is(Div), 1, RootPlus) => (OverRootPlus, [a, x, y, a]),
+        _ => return None,
+    })
+}
+
 fn action(plan: &Plan, kernel: &Kernel, instruction: &Instruction) -> Action {
     match *instruction {
         Instruction::Head => Action::Head,
@@ -174,7 +208,7 @@ fn action(plan: &Plan, kernel: &Kernel, instruction: &Instruction) -> Action {
             Action::Position { row_step, column_step, stream }
         }
         Instruction::Apply(primitive, ref operands) => {
-            let operands = [0, 1, 2].map(|index| *operands.get(index).unwrap_or(&operands[0]));
+            let operands = [0, 1, 2, 3].map(|index| *operands.get(index).unwrap_or(&operands[0]));
             Action::Apply(Function::Primitive(primitive), operands)
         }
     }

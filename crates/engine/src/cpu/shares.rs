@@ -12,7 +12,7 @@ use super::program::Program;
 use crate::plan::{Head, Kernel, Phase, Plan, Work};
 
 /// Below this much work for each thread in a step, traffic between cores costs more than it gains.
-const LEAST_WORK_PER_THREAD: usize = 2_000_000;
+const LEAST_WORK_PER_THREAD: usize = 1_000_000;
 /// A pointwise instruction or a term of a sum, in a product's multiply-adds.
 const POINTWISE_COST: usize = 2;
 
@@ -20,8 +20,8 @@ const POINTWISE_COST: usize = 2;
 pub struct PreparedPhase {
     /// One for each kernel.
     pub programs: Vec<Program>,
-    /// One for each thread.
-    pub shares: Vec<Share>,
+    /// For each level of [`Pace`](super::pace::Pace), one for each thread.
+    pub shares: Vec<Vec<Share>>,
 }
 
 pub enum Share {
@@ -32,13 +32,13 @@ pub enum Share {
 }
 
 impl PreparedPhase {
-    pub fn new(plan: &Plan, phase: &Phase, threads: usize, precision: Precision) -> Self {
+    pub fn new(plan: &Plan, phase: &Phase, levels: &[usize], precision: Precision) -> Self {
         let programs = phase.kernels.iter().map(|kernel| Program::new(plan, kernel, precision));
-        let shares = match phase.is_row_work() {
+        let shares = |&threads: &usize| match phase.is_row_work() {
             true => share_rows(plan, phase, threads),
             false => share_blocks(plan, phase, threads),
         };
-        Self { programs: programs.collect(), shares }
+        Self { programs: programs.collect(), shares: levels.iter().map(shares).collect() }
     }
 }
 

@@ -4,7 +4,7 @@ use std::slice::from_raw_parts_mut;
 
 use rushlight_autograd::random::Key;
 
-use super::math::{round, with_primitive};
+use super::math::{relu, round, with_primitive};
 use super::memory::{Block, LINE, PANEL};
 use super::program::{Action, Function, Home, Program};
 use super::simd::end_line;
@@ -74,9 +74,14 @@ impl Worker<'_> {
                         positions(strip, (row_step, column_step), key, out);
                         Source::whole(out)
                     }
-                    Action::Apply(function, [a, b, c]) => {
+                    Action::Apply(function, [a, b, c, d]) => {
                         let sources = &self.scratch.sources;
-                        apply(function, [sources[a], sources[b], sources[c]], strip.floats(), out);
+                        apply(
+                            function,
+                            [sources[a], sources[b], sources[c], sources[d]],
+                            strip.floats(),
+                            out,
+                        );
                         Source::whole(out)
                     }
                 }
@@ -176,7 +181,7 @@ unsafe fn positions(
 }
 
 #[inline(always)]
-unsafe fn apply(function: Function, sources: [Source; 3], floats: usize, out: *mut f32) {
+unsafe fn apply(function: Function, sources: [Source; 4], floats: usize, out: *mut f32) {
     macro_rules! sweep {
         ($function:expr) => {
             // SAFETY: passed on to the caller.
@@ -193,50 +198,55 @@ unsafe fn apply(function: Function, sources: [Source; 3], floats: usize, out: *m
     }
     match function {
         Function::Primitive(primitive) => with_primitive!(primitive, sweep),
-        Function::MulAdd => sweep!(|a, b, c| a.mul_add(b, c)),
-        Function::Round(dropped) => sweep!(|a, _, _| round(a, dropped)),
+        Function::MulAdd => sweep!(|[a, b, c, _]| a.mul_add(b, c)),
+        Function::TwoProducts => sweep!(|[a, b, c, d]| a.mul_add(b, c * d)),
+        Function::ReluOfSum => sweep!(|[a, b, ..]| relu(a + b)),
+        Function::SelectGreater => sweep!(|[a, b, c, d]| if a > b { c } else { d }),
+        Function::RootPlus => sweep!(|[a, b, ..]| a.sqrt() + b),
+        Function::OverRootPlus => sweep!(|[a, b, c, _]| a / (b.sqrt() + c)),
+        Function::Round(dropped) => sweep!(|[a, ..]| round(a, dropped)),
     }
 }
 
 /// One pass. Each line is read whole before it is written, so `out` may be one of the sources.
 #[inline(always)]
 unsafe fn sweep(
-    sources: [Source; 3],
+    sources: [Source; 4],
     floats: usize,
     mut out: *mut f32,
-    function: impl Fn(f32, f32, f32) -> f32,
+    function: impl Fn([f32; 4]) -> f32,
 ) {
-    let [mut a, mut b, mut c] = sources;
+    let [mut a, mut b, mut c, mut d] = sources;
     // SAFETY: `out` and whole sources hold `floats`, and repeating ones hold 64.
     unsafe {
         for _ in 0..floats / PANEL {
             for at in [0, LINE, 2 * LINE, 3 * LINE] {
-                sweep_line([a, b, c], at, out, &function);
+                sweep_line([a, b, c, d], at, out, &function);
             }
-            for source in [&mut a, &mut b, &mut c] {
+            for source in [&mut a, &mut b, &mut c, &mut d] {
                 source.start = source.start.wrapping_add(source.advance);
             }
             out = out.add(PANEL);
         }
         for line in 0..floats % PANEL / LINE {
-            sweep_line([a, b, c], line * LINE, out, &function);
+            sweep_line([a, b, c, d], line * LINE, out, &function);
         }
     }
 }
 
 #[inline(always)]
 unsafe fn sweep_line(
-    [a, b, c]: [Source; 3],
+    [a, b, c, d]: [Source; 4],
     at: usize,
     out: *mut f32,
-    function: &impl Fn(f32, f32, f32) -> f32,
+    function: &impl Fn([f32; 4]) -> f32,
 ) {
     // SAFETY: passed on to the caller.
     unsafe {
         let line = |source: Source| source.start.add(at).cast::<Line>().read();
-        let (mut x, y, z) = (line(a), line(b), line(c));
+        let (mut x, y, z, w) = (line(a), line(b), line(c), line(d));
         for lane in 0..LINE {
-            x[lane] = function(x[lane], y[lane], z[lane]);
+            x[lane] = function([x[lane], y[lane], z[lane], w[lane]]);
         }
         out.add(at).cast::<Line>().write(x);
     }

@@ -11,7 +11,6 @@ use crate::{Error, Result};
 const SPINS_BEFORE_YIELDING: usize = 200;
 
 pub struct Team {
-    size: usize,
     /// All the threads but the caller's.
     helpers: Option<ThreadPool>,
     arrivals: Arrivals,
@@ -27,28 +26,34 @@ impl Team {
         let helpers = helpers.transpose();
         let helpers =
             helpers.map_err(|error| Error::Device(format!("cannot start threads: {error}")))?;
-        Ok(Self { size, helpers, arrivals: Arrivals(AtomicUsize::new(0)) })
+        Ok(Self { helpers, arrivals: Arrivals(AtomicUsize::new(0)) })
     }
 
-    /// Calls `work` once on each thread, with that thread's number.
-    pub fn run(&self, work: impl Fn(usize) + Sync) {
+    /// Calls `work` once on each of the first `threads` threads, with that thread's number.
+    pub fn run(&self, threads: usize, work: impl Fn(usize) + Sync) {
         let work = |thread| without_denormals(|| work(thread));
+        self.arrivals.0.store(0, Ordering::Relaxed);
         match &self.helpers {
-            None => work(0),
-            Some(helpers) => helpers.in_place_scope(|scope| {
-                scope.spawn_broadcast(|_, helper| work(helper.index() + 1));
+            Some(helpers) if threads > 1 => helpers.in_place_scope(|scope| {
+                // Each helper keeps its number, and so finds its share in its own cache.
+                scope.spawn_broadcast(|_, helper| {
+                    if helper.index() + 1 < threads {
+                        work(helper.index() + 1);
+                    }
+                });
                 work(0);
             }),
+            _ => work(0),
         }
     }
 
-    /// Returns once every thread has called it, with all their earlier writes visible.
-    pub fn wait(&self) {
-        if self.size == 1 {
+    /// Returns once all `threads` of the run have called it, with all their earlier writes visible.
+    pub fn wait(&self, threads: usize) {
+        if threads == 1 {
             return;
         }
         let complete =
-            (self.arrivals.0.fetch_add(1, Ordering::AcqRel) + 1).next_multiple_of(self.size);
+            (self.arrivals.0.fetch_add(1, Ordering::AcqRel) + 1).next_multiple_of(threads);
         let mut spins = 0;
         while self.arrivals.0.load(Ordering::Acquire) < complete {
             spins += 1;

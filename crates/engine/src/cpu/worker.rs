@@ -151,15 +151,15 @@ impl<'a> Worker<'a> {
                 let earlier = |&index: &usize| unsafe { *self.scratch.uniform(index) };
                 let operand = |index| operands.get(index).map_or(0.0, earlier);
                 #[inline(always)]
-                fn call(function: impl Fn(f32, f32, f32) -> f32, [a, b, c]: [f32; 3]) -> f32 {
-                    function(a, b, c)
+                fn call(function: impl Fn([f32; 4]) -> f32, operands: [f32; 4]) -> f32 {
+                    function(operands)
                 }
                 macro_rules! once {
                     ($function:expr) => {
                         call(
                             #[inline(always)]
                             $function,
-                            [operand(0), operand(1), operand(2)],
+                            [operand(0), operand(1), operand(2), 0.0],
                         )
                     };
                 }
@@ -169,8 +169,8 @@ impl<'a> Worker<'a> {
     }
 
     /// Does this thread's share of a phase. The caller puts a barrier between phases.
-    pub fn run_phase(&mut self, phase: &Phase, prepared: &PreparedPhase) {
-        match &prepared.shares[self.thread] {
+    pub fn run_phase(&mut self, phase: &Phase, prepared: &PreparedPhase, level: usize) {
+        match &prepared.shares[level][self.thread] {
             Share::Blocks(blocks) => {
                 for (at, (index, block)) in blocks.iter().enumerate() {
                     let (kernel, program) = (&phase.kernels[*index], &prepared.programs[*index]);
