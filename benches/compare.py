@@ -10,7 +10,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from tasks import RATE, Task, drawn
+from tasks import COMPOSED, PREDICTIONS, RATE, Task, drawn
 
 HERE = Path(__file__).parent
 WORKLOADS = ["tiny", "table", "mnist", "medium", "narrow", "wide"]
@@ -20,17 +20,21 @@ PEERS = {
     "torch-compiled": ["peer_torch.py", "compiled"],
     "torch-graph": ["peer_torch.py", "graph"],
     "sklearn": ["peer_sklearn.py"],
+    "candle-nn": [],
 }
 
 
 class Peer:
     """Each has a process of its own, so that its threads are asleep while the others run."""
 
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, options: argparse.Namespace) -> None:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-        environment |= {"JAX_PLATFORMS": device, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-        script, *arguments = PEERS[name]
-        command, pipe = [sys.executable, str(HERE / script), *arguments], subprocess.PIPE
+        environment |= {"JAX_PLATFORMS": options.device, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        # Without this, candle reads the list of processors again for each product.
+        environment["RAYON_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
+        command, pipe = [str(options.programs / "timer"), name], subprocess.PIPE
+        if script := PEERS.get(name):
+            command = [sys.executable, str(HERE / script[0]), *script[1:]]
         self.process = subprocess.Popen(command, 1, None, pipe, pipe, text=True, env=environment)
 
     def time(self, task: Task, precision: str, options: argparse.Namespace) -> float:
@@ -41,7 +45,8 @@ class Peer:
 
 
 def bench(options: argparse.Namespace, *flags: object) -> str:
-    command = [options.rushlight, "bench", "train", "--json", "--device", options.device, *flags]
+    command = [options.programs / "rushlight", "bench", "train", "--json", *flags]
+    command += ["--device", options.device]
     return subprocess.check_output([str(word) for word in command], text=True)
 
 
@@ -58,14 +63,21 @@ def time_rushlight(task: Task, options: argparse.Namespace) -> float:
     return float(json.loads(bench(options, *flags, "--seconds", options.seconds))["us_per_step"])
 
 
-def compare(task: Task, peers: dict[str, Peer], options: argparse.Namespace) -> float:
+def compare(
+    task: Task, peers: dict[str, Peer], library: Peer, peak: float, options: argparse.Namespace
+) -> float:
     """Prints a row of medians, and returns the best peer's time over rushlight's."""
     # On a CPU a peer's f32 often beats its bf16, and it may use either.
     is_either = (options.device, options.precision) == ("cpu", "bf16")
     precisions = ["f32", "bf16"] if is_either else [options.precision]
     rounds = []
     for _ in range(options.rounds):
-        times = [time_rushlight(task, options)]
+        in_library = task in COMPOSED + PREDICTIONS
+        times = [
+            library.time(task, options.precision, options)
+            if in_library
+            else time_rushlight(task, options)
+        ]
         for peer in peers.values():
             each = [peer.time(task, precision, options) for precision in precisions]
             times.append(min((time for time in each if not math.isnan(time)), default=math.inf))
@@ -73,30 +85,46 @@ def compare(task: Task, peers: dict[str, Peer], options: argparse.Namespace) -> 
     ours, *theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
     cells = "".join(f"{time:16.1f}".replace("inf", "  -") for time in [ours, *theirs])
     ratio, gflops = min(theirs) / ours, task.flops() / ours / 1e3
-    print(f"{task.name:10}{cells}{ratio:8.2f}{gflops:10.0f}", flush=True)
+    print(
+        f"{task.name:10}{cells}{ratio:8.2f}{gflops:10.0f}{gflops / peak:8.0%}".replace(
+            "nan%", "   -"
+        ).replace("nan", "  -"),
+        flush=True,
+    )
     return ratio
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="default: all that suit the device")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        help="workloads, `composed` or `predict`; by default, the workloads that suit the device",
+    )
     parser.add_argument("--drawn", type=int, metavar="SEED", help="ten random networks instead")
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], default="f32")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.3, help="for each timing")
-    parser.add_argument("--rushlight", default=str(HERE.parent / "target/release/rushlight"))
+    parser.add_argument("--programs", type=Path, default=HERE.parent / "target/release")
     options = parser.parse_args()
 
-    peers = {name: Peer(name, options.device) for name in options.peers.split(",")}
-    names = options.workloads or WORKLOADS[: -1 if options.device == "cpu" else None]
-    is_drawn = options.drawn is not None
-    tasks = drawn(options.drawn) if is_drawn else [standard(name, options) for name in names]
+    peers = {name: Peer(name, options) for name in options.peers.split(",")}
+    tasks = [] if options.drawn is None else drawn(options.drawn)
+    usual = [] if tasks else WORKLOADS[: -1 if options.device == "cpu" else None]
+    for name in options.names or usual:
+        tasks += {"composed": COMPOSED, "predict": PREDICTIONS}.get(name) or [
+            standard(name, options)
+        ]
+    library = Peer("library", options)
+    peak = 2**30 / Peer("peak", options).time(tasks[0], options.precision, options) / 1e3
+    peak_precision = "f32" if options.device == "cpu" else options.precision
     print(f"{options.device}, {options.precision}: microseconds a step")
+    print(f"the measured {peak_precision} peak is {peak:.0f} GFLOP/s")
     columns = "".join(f"{name:>16}" for name in ["rushlight", *peers])
-    print(f"{'':10}{columns}{'ratio':>8}{'GFLOP/s':>10}")
-    ratios = [compare(task, peers, options) for task in tasks]
+    print(f"{'':10}{columns}{'ratio':>8}{'GFLOP/s':>10}{'of peak':>8}")
+    ratios = [compare(task, peers, library, peak, options) for task in tasks]
     print(f"the geometric mean of the ratios is {statistics.geometric_mean(ratios):.2f}")
 
 

@@ -11,7 +11,8 @@ import optax
 from tasks import RATE, STEPS, Run, Task, serve
 
 Layers = list[tuple[jax.Array, jax.Array]]
-State = tuple[Layers, Any, jax.Array]
+Residual = tuple[jax.Array, list[tuple[jax.Array, jax.Array, Layers]], list[Layers]]
+State = tuple[Any, optax.OptState, jax.Array]
 
 ACTIVATIONS = {
     "leaky-relu": jax.nn.leaky_relu,
@@ -31,6 +32,7 @@ OPTIMIZERS = {
     "nesterov": optax.sgd(RATE, 0.9, nesterov=True),
     "rmsprop": optax.rmsprop(RATE, 0.99, eps_in_sqrt=False),
 }
+CATEGORIES, EMBEDDING_WIDTH = 1000, 16
 PRODUCTS = {"f32": "highest", "tf32": "tensorfloat32", "bf16": "default"}
 
 
@@ -58,11 +60,51 @@ def forward(task: Task, precision: str, layers: Layers, x: jax.Array, key: jax.A
     return x.astype(jnp.float32)
 
 
+def initial_residual(task: Task) -> Residual:
+    features, width, *inner, outputs = task.widths
+    table = jax.random.normal(jax.random.key(0), (features * CATEGORIES, EMBEDDING_WIDTH))
+    blocks = [(jnp.ones(width), jnp.zeros(width), initial_layers((width, n, width))) for n in inner]
+    ends = [
+        initial_layers(ends) for ends in [(features * EMBEDDING_WIDTH, width), (width, outputs)]
+    ]
+    return table, blocks, ends
+
+
+def residual(
+    task: Task, precision: str, model: Residual, x: jax.Array, key: jax.Array
+) -> jax.Array:
+    table, blocks, (first, last) = model
+    x = table[x + jnp.arange(x.shape[1]) * CATEGORIES].reshape(len(x), -1)
+    x = forward(task, precision, first, x, key)
+    for index, (gain, bias, layers) in enumerate(blocks):
+        normed = jax.nn.standardize(x) * gain + bias
+        x += forward(task, precision, layers, normed, jax.random.fold_in(key, index))
+    return forward(task, precision, last, x, key)
+
+
+def predictor(task: Task, precision: str) -> Run:
+    layers = initial_layers(task.widths)
+    x = jax.random.normal(jax.random.key(0), (task.batch, task.widths[0]))
+    compiled = jax.jit(lambda layers, x: forward(task, precision, layers, x, x))
+
+    def run(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls * STEPS):
+            compiled(layers, x).block_until_ready()
+        return time.perf_counter() - start
+
+    return run
+
+
 def runner(task: Task, precision: str, unroll: int) -> Run:
     optimizer, rows = OPTIMIZERS[task.optimizer], STEPS * task.batch
 
-    def loss(layers: Layers, x: jax.Array, y: jax.Array, key: jax.Array) -> jax.Array:
-        return jnp.mean(LOSSES[task.loss](forward(task, precision, layers, x, key), y))
+    def loss(model: Layers | Residual, x: jax.Array, y: jax.Array, key: jax.Array) -> jax.Array:
+        if isinstance(model, tuple):
+            output = residual(task, precision, model, x, key)
+        else:
+            output = forward(task, precision, model, x, key)
+        return jnp.mean(LOSSES[task.loss](output, x if task.kind == "autoencoder" else y))
 
     def steps(state: State, x: jax.Array, y: jax.Array, order: jax.Array) -> tuple[State, Any]:
         def step(state: State, batch: jax.Array) -> tuple[State, jax.Array]:
@@ -81,7 +123,9 @@ def runner(task: Task, precision: str, unroll: int) -> Run:
     else:
         y = jax.random.normal(y_key, (rows, task.widths[-1]))
     order = jax.random.permutation(order_key, rows).reshape(STEPS, task.batch)
-    layers = initial_layers(task.widths)
+    layers: Layers | Residual = initial_layers(task.widths)
+    if task.kind == "residual":
+        x, layers = jax.random.randint(x_key, x.shape, 0, CATEGORIES), initial_residual(task)
     state = (layers, optimizer.init(layers), key)
     compiled = jax.jit(steps, donate_argnums=0).lower(state, x, y, order).compile()
 
@@ -96,5 +140,11 @@ def runner(task: Task, precision: str, unroll: int) -> Run:
     return run
 
 
+def prepare(task: Task, _: str, precision: str) -> list[Run]:
+    if task.kind == "predict":
+        return [predictor(task, precision)]
+    return [runner(task, precision, unroll) for unroll in (1, 4)]
+
+
 if __name__ == "__main__":
-    serve(lambda task, _, precision: [runner(task, precision, unroll) for unroll in (1, 4)])
+    serve(prepare)

@@ -39,7 +39,8 @@ def in_graph(steps: Callable[[], None]) -> Callable[[], None]:
 
 def prepare(task: Task, device: str, precision: str) -> list[Run]:
     mode, rows = sys.argv[1], STEPS * task.batch
-    if mode == "graph" and device != "cuda":
+    is_eager_prediction = (task.kind, mode) == ("predict", "eager")
+    if (mode == "graph" and device != "cuda") or not (task.kind == "mlp" or is_eager_prediction):
         return []
     torch.compiler.reset()
     torch.set_flush_denormal(True)
@@ -54,12 +55,25 @@ def prepare(task: Task, device: str, precision: str) -> list[Run]:
         y = torch.randn(rows, task.widths[-1], device=device)
     order = torch.randperm(rows, device=device).reshape(STEPS, task.batch)
 
-    def loss(batch: Tensor) -> Tensor:
+    def forward(x: Tensor) -> Tensor:
         with torch.autocast(device, torch.bfloat16, precision == "bf16", cache_enabled=False):
-            output = layers[0](x[batch])
+            x = layers[0](x)
             for layer in layers[1:]:
-                output = layer(functional.dropout(activation(output), task.dropout))
-        return LOSSES[task.loss](output.float(), y[batch])
+                x = layer(functional.dropout(activation(x), task.dropout))
+        return x.float()
+
+    def loss(batch: Tensor) -> Tensor:
+        return LOSSES[task.loss](forward(x[batch]), y[batch])
+
+    def predictions() -> None:
+        rows, sequence = x[: task.batch], list(layers)
+        with torch.inference_mode(), torch.autocast(device, torch.bfloat16, precision == "bf16"):
+            for _ in range(STEPS):
+                output = sequence[0](rows)
+                for layer in sequence[1:]:
+                    output = layer(activation(output))
+                if device == "cuda":
+                    torch.cuda.synchronize()
 
     chosen_loss = loss if mode == "eager" else torch.compile(loss, dynamic=False)
 
@@ -69,7 +83,7 @@ def prepare(task: Task, device: str, precision: str) -> list[Run]:
             chosen_loss(batch).backward()
             optimizer.step()
 
-    call = in_graph(steps) if mode == "graph" else steps
+    call = in_graph(steps) if mode == "graph" else predictions if is_eager_prediction else steps
 
     def run(calls: int) -> float:
         start = time.perf_counter()

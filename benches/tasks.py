@@ -32,13 +32,29 @@ class Task:
     loss: str = "cross-entropy"
     optimizer: str = "adamw"
     dropout: float = 0.0
+    # "mlp"; "autoencoder", whose target is its input; "residual", with an embedding for each input
+    # and a block for each hidden width but the first; or "predict", a forward pass over the batch.
+    kind: str = "mlp"
 
     def flops(self) -> float:
         weights = [inputs * outputs for inputs, outputs in pairwise(self.widths)]
+        if self.kind != "mlp":
+            return 2.0 * self.batch * sum(weights) if self.kind == "predict" else math.nan
         return 2.0 * self.batch * (3 * sum(weights) - weights[0])
 
     def is_standard(self) -> bool:
         return self == Task(self.name, self.widths, self.batch)
+
+
+COMPOSED = [
+    Task("residual", (8, 128, 256, 256, 5), 256, "gelu", dropout=0.1, kind="residual"),
+    Task("autoencode", (256, 128, 32, 128, 256), 128, "gelu", "mse", kind="autoencoder"),
+    Task("sines", (2, 128, 128, 128, 3), 1024, "sine", "mse"),
+]
+PREDICTIONS = [
+    Task("many rows", (784, 256, 128, 10), 10_000, kind="predict"),
+    Task("one row", (784, 256, 128, 10), 1, kind="predict"),
+]
 
 
 def drawn(seed: int, count: int = 10) -> list[Task]:

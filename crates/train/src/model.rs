@@ -22,7 +22,7 @@ impl Model {
 
     /// The answer for every row.
     pub fn predict(&self, backend: &Backend, features: Features) -> Result<Predictions> {
-        let predictor = Predictor::new(backend, self.network.after(features.scaling));
+        let predictor = Predictor::quick_to_start(backend, self.network.after(features.scaling));
         Predictions::new(&predictor.predict(&upload(features, backend)?)?, &self.encoding.target)
     }
 
@@ -50,7 +50,7 @@ impl<'a> Scorer<'a> {
         rows: Vec<u32>,
     ) -> Result<Self> {
         let targets = rows.iter().map(|&row| targets[row as usize]).collect();
-        let predictor = Predictor::new(backend, model.network.after(scaling));
+        let predictor = Predictor::quick_to_start(backend, model.network.after(scaling));
         Ok(Self { model, predictor, inputs, order: Order::new(rows, backend)?, targets })
     }
 

@@ -11,31 +11,50 @@ use rushlight_nn::{Module, Pass};
 
 use crate::Result;
 
-/// Enough rows to keep any device busy.
-const LARGEST_BATCH: usize = 1024;
+/// Enough rows to keep a CPU busy. Up to here, batches are powers of two.
+const MODEST_BATCH: usize = 1024;
+/// Enough for a GPU.
+const LARGE_BATCH: usize = 16_384;
 
 /// A model in evaluation mode, as a `candle_nn::Module`. It takes any number of rows, compiles a
 /// step the first time that it meets a size, and follows the weights as they change.
 pub struct Predictor<M> {
     backend: Backend,
     model: M,
+    largest_batch: usize,
     /// By the shape of their input.
     steps: Mutex<HashMap<Vec<usize>, Step>>,
+    /// The last one used, since calls tend to have the same number of rows.
+    order: Mutex<Option<Order>>,
 }
 
 impl<M: Module> Predictor<M> {
     /// Compiles nothing yet.
     pub fn new(backend: &Backend, model: M) -> Self {
-        Self { backend: backend.clone(), model, steps: Mutex::default() }
+        let largest_batch = if backend.device().is_cpu() { MODEST_BATCH } else { LARGE_BATCH };
+        Self { largest_batch, ..Self::quick_to_start(backend, model) }
+    }
+
+    /// For a few calls, whose compilation would outweigh them: all larger sizes share one step.
+    pub(crate) fn quick_to_start(backend: &Backend, model: M) -> Self {
+        let (steps, order) = Default::default();
+        Self { backend: backend.clone(), model, largest_batch: MODEST_BATCH, steps, order }
     }
 
     /// The model's output for each row of `x`, on the backend's device.
     pub fn predict(&self, x: &Data) -> Result<Data> {
-        self.predict_rows(x, &Order::sequential(x.dim(0)?, &self.backend)?)
+        let (rows, mut last) =
+            (x.dim(0)?, self.order.lock().unwrap_or_else(PoisonError::into_inner));
+        let order = last.take().filter(|order| order.count() == rows);
+        let order = order.map_or_else(|| Order::sequential(rows, &self.backend), Ok)?;
+        self.predict_rows(x, last.insert(order))
     }
 
     pub(crate) fn predict_rows(&self, x: &Data, order: &Order) -> Result<Data> {
-        let batch = order.count().next_power_of_two().min(LARGEST_BATCH);
+        let batch = match order.count() {
+            few @ ..=MODEST_BATCH => few.next_power_of_two(),
+            many => many.div_ceil(many.div_ceil(self.largest_batch)).next_multiple_of(MODEST_BATCH),
+        };
         let mut steps = self.steps.lock().unwrap_or_else(PoisonError::into_inner);
         let step = match steps.entry([&[batch], &x.dims()[1..]].concat()) {
             Entry::Occupied(known) => known.into_mut(),
