@@ -49,12 +49,14 @@ impl WithSimd for MultiplyAdds {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let factor = simd.splat_f32s(black_box(0.5));
-        let mut sums = black_box([factor; CHAINS]);
+        let mut sums = [(); CHAINS].map(|()| black_box(factor));
         for _ in 0..self.0 / (2 * CHAINS * S::F32_LANES) {
             for sum in &mut sums {
                 *sum = simd.mul_add_e_f32s(*sum, factor, factor);
             }
         }
-        black_box(sums);
+        for sum in sums {
+            black_box(sum);
+        }
     }
 }

@@ -30,6 +30,8 @@ shapes! {
     larger_chunks: (&[30, 50, 5], 1100, Activation::Tanh, 0.1),
     partial_sums: (&[32, 64, 17, 8], 4099, Activation::Silu, 0.1),
     partial_sums_of_relu: (&[5, 20, 1], 9000, Activation::Relu, 0.0),
+    partial_sums_of_many_chunks: (&[12, 40, 3], 17_001, Activation::Elu, 0.0),
+    partial_sums_beyond_shared_memory: (&[1500, 7, 2], 2100, Activation::Tanh, 0.0),
     long_sums: (&[9, 300, 220, 3], 2100, Activation::Tanh, 0.0),
     wide_layers: (&[515, 601, 530, 10], 33, Activation::Relu, 0.0),
     wide_layers_with_dropout: (&[20, 600, 600, 600], 24, Activation::Gelu, 0.1),

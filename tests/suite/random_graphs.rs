@@ -175,21 +175,29 @@ fn results(
     (results, step.to_string())
 }
 
-fn check(batch: usize, width: usize, ops: &[u64]) -> Result<(), TestCaseError> {
+fn check(
+    precision: Precision,
+    batch: usize,
+    width: usize,
+    ops: &[u64],
+) -> Result<(), TestCaseError> {
+    let tolerance = if precision == Precision::F32 { 1e-4 } else { 1e-2 };
     // The floor allows for results that cancel to nothing.
     let error = |got: &Data, want: &Data| {
         relative_error(got, want, 0.1 * (want.elem_count() as f64).sqrt())
     };
     // Some graphs magnify rounding beyond any tolerance, as a nudge shows.
-    let [expected, nudged] = [1.0, 1.0 + 1e-6]
-        .map(|scale| results(&oracle(Precision::F32), (batch, width, ops), scale).0);
-    prop_assume!(nudged.iter().zip(&expected).all(|(nudged, want)| error(nudged, want) < 5e-5));
-    for backend in fused(Precision::F32) {
+    let [expected, nudged] =
+        [1.0, 1.0 + 1e-6].map(|scale| results(&oracle(precision), (batch, width, ops), scale).0);
+    prop_assume!(
+        nudged.iter().zip(&expected).all(|(nudged, want)| error(nudged, want) < tolerance / 2.0)
+    );
+    for backend in fused(precision) {
         let (results, plan) = results(&backend, (batch, width, ops), 1.0);
         for (index, (got, want)) in results.iter().zip(&expected).enumerate() {
             let error = error(got, want);
             prop_assert!(
-                error < 1e-4,
+                error < tolerance,
                 "{}, result {index}: error {error:e} with\n{plan}",
                 name(&backend)
             );
@@ -200,7 +208,7 @@ fn check(batch: usize, width: usize, ops: &[u64]) -> Result<(), TestCaseError> {
 
 /// Each graph takes seconds to compile for a GPU, so the cases are split among tests that run at once.
 macro_rules! properties {
-    ($($test:ident: $seed:expr, $batches:expr, $ops:expr;)*) => {$(
+    ($($test:ident: $seed:expr, $precision:ident, $batches:expr, $ops:expr;)*) => {$(
         proptest! {
             #![proptest_config(Config {
                 cases: if cfg!(feature = "cuda") { 12 } else { 128 },
@@ -211,18 +219,20 @@ macro_rules! properties {
             })]
             #[test]
             fn $test(batch in $batches, width in prop::sample::select(&SIZES), ops in prop::collection::vec(any::<u64>(), $ops)) {
-                check(batch, width, &ops)?;
+                check(Precision::$precision, batch, width, &ops)?;
             }
         }
     )*};
 }
 
 properties! {
-    short_graphs_on_few_rows: 1, 1..4_usize, 1..8;
-    short_graphs: 2, 4..140_usize, 1..8;
-    graphs_on_few_rows: 3, 1..4_usize, 8..16;
-    graphs_on_some_rows: 4, 4..20_usize, 8..16;
-    graphs_on_many_rows: 5, 20..300_usize, 8..16;
-    long_graphs: 6, 1..70_usize, 16..30;
-    graphs_with_partial_sums: 7, 2049..2200_usize, 1..8;
+    short_graphs_on_few_rows: 1, F32, 1..4_usize, 1..8;
+    short_graphs: 2, F32, 4..140_usize, 1..8;
+    graphs_on_few_rows: 3, F32, 1..4_usize, 8..16;
+    graphs_on_some_rows: 4, F32, 4..20_usize, 8..16;
+    graphs_on_many_rows: 5, F32, 20..300_usize, 8..16;
+    long_graphs: 6, F32, 1..70_usize, 16..30;
+    graphs_with_partial_sums: 7, F32, 2049..2200_usize, 1..8;
+    graphs_in_bf16: 8, Bf16, 1..200_usize, 4..12;
+    graphs_in_bf16_with_partial_sums: 9, Bf16, 2049..2200_usize, 1..8;
 }

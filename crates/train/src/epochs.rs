@@ -92,7 +92,7 @@ pub struct Course {
     pub shuffle: Option<u64>,
     /// The epochs without a better validation loss after which to stop.
     pub patience: Option<usize>,
-    /// About the largest loss that the targets could explain.
+    /// About the largest loss that the targets could explain, or infinity if that is unknown.
     pub loss_scale: f32,
 }
 
@@ -156,7 +156,7 @@ pub fn train<M: Monitor>(
     let (number, kept_weights) =
         best.map_or_else(|| weights().map(|x| (epochs.len(), x)), |best| Ok((best.1, best.2)))?;
     let kept = epochs[number - 1].clone();
-    if number == epochs.len() {
+    if number == epochs.len() && run.course.loss_scale.is_finite() {
         // No loss has yet been measured after the last update. This step's own update is undone below.
         let batch = run.course.rows.iter().take(run.course.batch).copied().collect();
         run.checked_steps(number, &Order::new(batch, backend)?)?;

@@ -7,7 +7,7 @@ use rushlight_autograd::graph::Reduction;
 
 use super::matmul::Product;
 use super::memory::{Block, LINE, Matrix, PANEL, pieces};
-use super::moves::{lookup, scatter};
+use super::moves::lookup;
 use super::pairs;
 use super::prefetch::prefetch;
 use super::simd::{vectorized, zip_lines};
@@ -107,12 +107,7 @@ impl Worker<'_> {
                             );
                         }
                         Head::Scatter { entries, indices } => {
-                            scatter(
-                                (self.matrix(entries), kernel.cols),
-                                self.matrix(indices),
-                                block,
-                                out,
-                            );
+                            self.scatter(kernel, (entries, indices), block, out)
                         }
                         Head::Matmul(..) => unreachable!("matched above"),
                     }

@@ -18,6 +18,7 @@ mod pace;
 mod pairs;
 mod prefetch;
 mod program;
+mod scatter;
 mod shares;
 mod simd;
 mod strip;

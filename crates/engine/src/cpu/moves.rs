@@ -8,7 +8,8 @@ use std::ops::Range;
 use std::slice::from_raw_parts;
 
 use super::heads::{combine, identity};
-use super::memory::{Block, Matrix, PANEL, pieces};
+use super::memory::{Block, LINE, Matrix, PANEL, pieces};
+use super::simd::zip_lines;
 use super::worker::Worker;
 use crate::plan::{Concat, Stride, Strided, View};
 
@@ -51,7 +52,7 @@ pub fn entry(index: f32, count: usize) -> Option<usize> {
 
 /// `to[i] = function(to[i], from[position + i])`.
 #[inline(always)]
-unsafe fn zip_from(
+pub unsafe fn zip_from(
     mut to: &mut [f32],
     from: Matrix,
     mut position: usize,
@@ -61,7 +62,10 @@ unsafe fn zip_from(
         let run = Run::at(from, position);
         let (now, later) = to.split_at_mut(run.len.min(to.len()));
         // SAFETY: the run is no shorter.
-        for (to, &from) in now.iter_mut().zip(unsafe { run.elements(0, run.len) }) {
+        let from = unsafe { run.elements(0, now.len()) };
+        zip_lines(now, from, &function);
+        let done = from.len() - from.len() % LINE;
+        for (to, &from) in now[done..].iter_mut().zip(&from[done..]) {
             *to = function(*to, from);
         }
         (to, position) = (later, position + now.len());
@@ -91,38 +95,6 @@ pub unsafe fn lookup(
                 }
             }
             done += out.len();
-        }
-    }
-}
-
-/// Entries are added in their own order, so the sums do not depend on how blocks are shared out.
-#[inline(always)]
-pub unsafe fn scatter(
-    (entries, width): (Matrix, usize),
-    indices: Matrix,
-    block: &Block,
-    out: &mut [f32],
-) {
-    out.fill(0.0);
-    let near = block.rows.start as f32..block.rows.end as f32;
-    for row in 0..indices.rows {
-        for col in 0..indices.cols {
-            // SAFETY: there is an entry for each index.
-            unsafe {
-                let index = *indices.at(row, col);
-                if near.contains(&index)
-                    && let Some(target) = entry(index, block.rows.end)
-                {
-                    let out =
-                        &mut out[(target - block.rows.start) * block.pitch()..][..block.cols.len()];
-                    zip_from(
-                        out,
-                        entries,
-                        (row * indices.cols + col) * width + block.cols.start,
-                        |sum, x| sum + x,
-                    );
-                }
-            }
         }
     }
 }

@@ -52,8 +52,12 @@ pub fn worthwhile_threads(plan: &Plan) -> usize {
 }
 
 fn cost_per_element(plan: &Plan, kernel: &Kernel) -> usize {
-    let per_term = if matches!(kernel.head, Some(Head::Matmul(..))) { 1 } else { POINTWISE_COST };
+    let per_term = if is_product(kernel) { 1 } else { POINTWISE_COST };
     plan.depth(kernel) * per_term + (kernel.program.len() + kernel.stores.len()) * POINTWISE_COST
+}
+
+pub fn is_product(kernel: &Kernel) -> bool {
+    matches!(kernel.head, Some(Head::Matmul(..)))
 }
 
 fn share_rows(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
@@ -70,18 +74,22 @@ fn share_rows(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
 }
 
 fn share_blocks(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
-    let mut blocks = Vec::new();
-    let mut total = 0;
-    for (index, kernel) in phase.kernels.iter().enumerate() {
-        for block in Block::cover(0..kernel.rows, kernel.cols) {
-            let cost = block.floats() * cost_per_element(plan, kernel);
-            blocks.push((total + cost / 2, index, block));
-            total += cost;
-        }
-    }
     let mut shares = vec![Vec::new(); threads];
-    for (midpoint, kernel, block) in blocks {
-        shares[midpoint * threads / total].push((kernel, block));
+    // What products cost beside other kernels varies too much to trade one for the other.
+    for products in [true, false] {
+        let (mut blocks, mut total) = (Vec::new(), 0);
+        for (index, kernel) in
+            phase.kernels.iter().enumerate().filter(|x| is_product(x.1) == products)
+        {
+            for block in Block::cover(0..kernel.rows, kernel.cols) {
+                let cost = block.floats() * cost_per_element(plan, kernel);
+                blocks.push((total + cost / 2, index, block));
+                total += cost;
+            }
+        }
+        for (midpoint, kernel, block) in blocks {
+            shares[midpoint * threads / total].push((kernel, block));
+        }
     }
     shares.into_iter().map(Share::Blocks).collect()
 }

@@ -10,11 +10,12 @@ use super::memory::{Arena, Block, CHUNK_ROWS, LINE, Matrix, PANEL, Placement, ST
 use super::moves::entry;
 use super::prefetch::Upcoming;
 use super::program::Program;
-use super::shares::{PreparedPhase, Share};
+use super::scatter::Buckets;
+use super::shares::{PreparedPhase, Share, is_product};
 use super::simd::vectorized;
 use super::strip::{STRIP, Source};
 use crate::Result;
-use crate::plan::{BufferId, Head, Kernel, Phase, Plan, Uniform, Work};
+use crate::plan::{BufferId, Kernel, Phase, Plan, Uniform, Work};
 
 /// The data and the outputs of a run.
 #[derive(Default)]
@@ -38,6 +39,7 @@ pub struct Scratch {
     uniforms: Arena,
     /// One for each register of the program that is running.
     pub sources: Vec<Source>,
+    pub buckets: Buckets,
 }
 
 impl Scratch {
@@ -49,6 +51,7 @@ impl Scratch {
             head: Arena::zeroed(PANEL * PANEL)?,
             temporaries: Arena::zeroed(most(|program| program.temporaries) * (STRIP + STAGGER))?,
             uniforms: Arena::zeroed(plan.uniforms.len() * PANEL)?,
+            buckets: Buckets::new(plan),
             sources: vec![Source::NONE; most(|program| program.passes.len())],
         })
     }
@@ -170,6 +173,7 @@ impl<'a> Worker<'a> {
 
     /// Does this thread's share of a phase. The caller puts a barrier between phases.
     pub fn run_phase(&mut self, phase: &Phase, prepared: &PreparedPhase, level: usize) {
+        self.scratch.buckets.made_for = None;
         match &prepared.shares[level][self.thread] {
             Share::Blocks(blocks) => {
                 for (at, (index, block)) in blocks.iter().enumerate() {
@@ -267,5 +271,5 @@ impl<'a> Worker<'a> {
 }
 
 fn is_row_product(kernel: &Kernel) -> bool {
-    kernel.work == Work::Rows && matches!(kernel.head, Some(Head::Matmul(..)))
+    kernel.work == Work::Rows && is_product(kernel)
 }

@@ -46,7 +46,7 @@ impl Target for Gpu {
         let fits = sums.iter().map(registers).sum::<usize>() <= PARTIAL_SUM_REGISTERS
             && sums.iter().all(|(rows, cols)| rows * cols <= CACHED_WEIGHTS);
         (batch > LONGEST_FUSED_SUM && fits)
-            .then(|| rows::BLOCKS_WANTED.min(batch / memory::LARGEST_CHUNK))
+            .then(|| rows::BLOCKS_WANTED.min(batch.div_ceil(memory::LARGEST_CHUNK)))
     }
 
     fn prefers_library(&self, weights: usize, uses: usize, depth: usize) -> bool {

@@ -13,6 +13,7 @@ use super::library::{Library, Product};
 use super::memory::Arena;
 use super::source::{Entry, Source};
 use super::{compiler, failed};
+use crate::graph::mismatch;
 use crate::plan::Plan;
 use crate::runner::{Run, Runner};
 use crate::{Backend, Result};
@@ -56,6 +57,14 @@ impl CudaRunner {
             context.attribute(shared_limit).map_err(failed)? as usize,
         );
 
+        if source
+            .arena
+            .forms
+            .iter()
+            .any(|form| form.bytes() / form.element_bytes() > u32::MAX as usize)
+        {
+            return mismatch("a tensor has too many short rows for 32-bit offsets".to_owned());
+        }
         let library = source
             .entries
             .iter()

@@ -203,6 +203,12 @@ INLINE float fold(Term term) {
   return total;
 }
 
+// Keeps NaN, as `fmaxf` would not.
+INLINE float relu(float x) {
+  asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
+  return x;
+}
+
 INLINE float not_a_number() { return __uint_as_float(0x7fc00000); }
 INLINE bool is_index(float x, u32 count) { return u32(x) < count && float(u32(x)) == x; }
 
