@@ -118,7 +118,11 @@ def main() -> None:
             standard(name, options)
         ]
     library = Peer("library", options)
-    peak = 2**30 / Peer("peak", options).time(tasks[0], options.precision, options) / 1e3
+    # New threads may share a core for a while, so the best of several tries counts.
+    arithmetic = Peer("peak", options)
+    peak = (
+        2**30 / min(arithmetic.time(tasks[0], options.precision, options) for _ in range(8)) / 1e3
+    )
     peak_precision = "f32" if options.device == "cpu" else options.precision
     print(f"{options.device}, {options.precision}: microseconds a step")
     print(f"the measured {peak_precision} peak is {peak:.0f} GFLOP/s")

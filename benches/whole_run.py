@@ -14,7 +14,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 State = tuple[Any, Any]
-EPOCHS, BATCH, TRAINING_ROWS = 12, 128, 54_000
+EPOCHS, BATCH, TRAINING_ROWS = 10, 128, 54_000
 
 
 def train_in_jax(data: Path, out: Path) -> None:

@@ -16,15 +16,9 @@ const CHAINS: usize = 12;
 /// On the CPU, f32 multiply-adds in registers on every core. On a GPU, large matrix products.
 pub fn prepare(backend: &Backend) -> Result<Run> {
     if backend.device().is_cpu() {
-        let cores = std::thread::available_parallelism()?.get();
-        return Ok(Box::new(move |steps| {
-            std::thread::scope(|scope| {
-                for _ in 0..cores {
-                    scope.spawn(|| {
-                        Arch::new().dispatch(MultiplyAdds(steps * FLOPS_PER_STEP / cores))
-                    });
-                }
-            });
+        return Ok(Box::new(|steps| {
+            let share = steps * FLOPS_PER_STEP / rayon::current_num_threads();
+            rayon::broadcast(|_| Arch::new().dispatch(MultiplyAdds(share)));
             Ok(())
         }));
     }

@@ -5,7 +5,7 @@ use rushlight_nn::{Activation, Adam, AdamW, Gradient, Muon, Optimizer, RmsProp, 
 
 /// A small data set gets more epochs, up to about this many steps.
 const STEPS_WANTED: usize = 3000;
-const FEWEST_EPOCHS: usize = 12;
+const FEWEST_EPOCHS: usize = 10;
 const MOST_EPOCHS: usize = 200;
 
 /// An optimiser of [`rushlight_nn`], by name.
