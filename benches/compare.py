@@ -105,8 +105,8 @@ def main() -> None:
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], default="f32")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each timing")
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--seconds", type=float, default=0.1, help="for each timing")
     parser.add_argument("--programs", type=Path, default=HERE.parent / "target/release")
     options = parser.parse_args()
 
@@ -118,11 +118,9 @@ def main() -> None:
             standard(name, options)
         ]
     library = Peer("library", options)
-    # New threads may share a core for a while, so the best of several tries counts.
-    arithmetic = Peer("peak", options)
-    peak = (
-        2**30 / min(arithmetic.time(tasks[0], options.precision, options) for _ in range(8)) / 1e3
-    )
+    # Threads that wake together may share a core at first, so these samples are long.
+    patient = argparse.Namespace(device=options.device, seconds=2.0)
+    peak = 2**30 / Peer("peak", options).time(tasks[0], options.precision, patient) / 1e3
     peak_precision = "f32" if options.device == "cpu" else options.precision
     print(f"{options.device}, {options.precision}: microseconds a step")
     print(f"the measured {peak_precision} peak is {peak:.0f} GFLOP/s")

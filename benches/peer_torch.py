@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from itertools import pairwise
 
 import torch
@@ -16,6 +17,7 @@ LOSSES = {
     "mae": functional.l1_loss,
     "huber": functional.huber_loss,
 }
+KEPT: list[object] = []
 
 
 def make_optimizer(name: str, layers: nn.Module, captured: bool) -> optim.Optimizer:
@@ -55,23 +57,27 @@ def prepare(task: Task, device: str, precision: str) -> list[Run]:
         y = torch.randn(rows, task.widths[-1], device=device)
     order = torch.randperm(rows, device=device).reshape(STEPS, task.batch)
 
+    first, *others = layers
+    autocast = torch.autocast(device, torch.bfloat16, cache_enabled=is_eager_prediction)
+    cast = autocast if precision == "bf16" else nullcontext()
+
     def forward(x: Tensor) -> Tensor:
-        with torch.autocast(device, torch.bfloat16, precision == "bf16", cache_enabled=False):
-            x = layers[0](x)
-            for layer in layers[1:]:
-                x = layer(functional.dropout(activation(x), task.dropout))
-        return x.float()
+        x = first(x)
+        for layer in others:
+            x = activation(x)
+            x = layer(functional.dropout(x, task.dropout) if task.dropout else x)
+        return x
 
     def loss(batch: Tensor) -> Tensor:
-        return LOSSES[task.loss](forward(x[batch]), y[batch])
+        with cast:
+            output = forward(x[batch])
+        return LOSSES[task.loss](output.float(), y[batch])
 
     def predictions() -> None:
-        rows, sequence = x[: task.batch], list(layers)
-        with torch.inference_mode(), torch.autocast(device, torch.bfloat16, precision == "bf16"):
+        rows = x[: task.batch]
+        with torch.inference_mode(), cast:
             for _ in range(STEPS):
-                output = sequence[0](rows)
-                for layer in sequence[1:]:
-                    output = layer(activation(output))
+                forward(rows)
                 if device == "cuda":
                     torch.cuda.synchronize()
 
@@ -97,8 +103,6 @@ def prepare(task: Task, device: str, precision: str) -> list[Run]:
     KEPT.append(steps)
     return [run]
 
-
-KEPT: list[object] = []
 
 if __name__ == "__main__":
     serve(prepare)

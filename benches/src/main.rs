@@ -86,8 +86,8 @@ fn microseconds_per_step(run: &mut Run, seconds: f64) -> Result<f64> {
         run(steps)?;
         Ok(start.elapsed().as_secs_f64())
     };
-    let mut steps = 1;
-    while time(steps)? < SHORTEST_SAMPLE_SECONDS || time(steps)? < SHORTEST_SAMPLE_SECONDS {
+    let (mut steps, shortest) = (1, SHORTEST_SAMPLE_SECONDS.max(seconds / 5.0));
+    while time(steps)? < shortest || time(steps)? < shortest {
         steps *= 2;
     }
     let mut samples = vec![time(steps)?];
