@@ -138,8 +138,9 @@ impl Fused {
         let (plan, runner): (_, SharedRunner) = match backend.device() {
             #[cfg(feature = "cuda")]
             candle_core::Device::Cuda(_) => {
-                let plan = Arc::new(Plan::new(graph, &crate::cuda::Gpu(backend.precision())));
-                let runner = crate::cuda::CudaRunner::new(plan.clone(), backend)?;
+                let gpu = crate::cuda::Gpu::of(backend)?;
+                let plan = Arc::new(Plan::new(graph, &gpu));
+                let runner = crate::cuda::CudaRunner::new(plan.clone(), &gpu, backend)?;
                 (plan, Arc::new(Mutex::new(runner)))
             }
             _ => {

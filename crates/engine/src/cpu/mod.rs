@@ -59,8 +59,8 @@ impl Target for Cpu {
             .then(|| MOST_GROUPS.min(batch / memory::CHUNK_ROWS))
     }
 
-    fn prefers_library(&self, _: usize, _: usize, _: usize) -> bool {
-        false
+    fn product_work(&self, _: usize, _: usize, _: usize, by_rows: bool) -> Work {
+        if by_rows { Work::Rows } else { Work::Tiles }
     }
 
     fn operand_layout(&self, side: Side, transposed: bool, _: Work) -> Layout {

@@ -1,21 +1,29 @@
 //! Compiles CUDA source with NVRTC, through a cache on disk.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::io::Write;
 use std::path::Path;
 
 use candle_core::cuda::cudarc::nvrtc::{result, sys};
+use rayon::iter::{ParallelBridge, ParallelIterator};
 use sha2::{Digest, Sha256};
 
-use super::failed;
+use super::source::Source;
+use super::{HOPPER, failed};
 use crate::{Error, Result};
 
 /// Division and square roots are then within 2 units in the last place, and have no slow path.
 const OPTIONS: [&str; 5] =
     ["-std=c++17", "-default-device", "--ftz=true", "--prec-div=false", "--prec-sqrt=false"];
 
-/// The machine code of `source` for this compute capability.
-pub fn compile_cached(source: &str, capability: (i32, i32)) -> Result<Vec<u8>> {
+/// The machine code of each function for this compute capability, by name.
+pub fn compile_all(source: &Source, capability: (i32, i32)) -> Result<HashMap<String, Vec<u8>>> {
+    let entries = source.all_entries().par_bridge();
+    entries.map(|x| Ok((x.name.clone(), compile_cached(&x.text, capability)?))).collect()
+}
+
+fn compile_cached(source: &str, capability: (i32, i32)) -> Result<Vec<u8>> {
     let (mut major, mut minor) = (0, 0);
     // SAFETY: both pointers are to live integers.
     unsafe { sys::nvrtcVersion(&raw mut major, &raw mut minor) }.result().map_err(failed)?;
@@ -50,7 +58,8 @@ fn write_entry(path: &Path, cubin: &[u8]) -> std::io::Result<()> {
 pub fn compile(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>> {
     let source = CString::new(source).expect("generated source has no NUL");
     let program = Program(result::create_program(&source, Some(c"plan.cu")).map_err(failed)?);
-    let architecture = format!("--gpu-architecture=sm_{major}{minor}");
+    let own_instructions = if (major, minor) == HOPPER { "a" } else { "" };
+    let architecture = format!("--gpu-architecture=sm_{major}{minor}{own_instructions}");
     let options = [&OPTIONS[..], &[&architecture]].concat();
     // SAFETY: the program is live throughout, NVRTC ends its log with a NUL, and the buffer has the
     // size that NVRTC asks for.

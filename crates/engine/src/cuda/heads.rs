@@ -2,10 +2,12 @@
 
 use crate::plan::{Concat, Head, Kernel, Part, Plan, Sink, Stride, Strided, View};
 
-/// The rows and columns that a thread takes at once: a run along the lines that it stores.
+/// The rows and columns that a thread takes at once: a run along the lines that it stores
+/// or, of a large matrix that it stores both ways, a square.
 pub fn patch(plan: &Plan, kernel: &Kernel) -> (usize, usize) {
     let transposes = |sink| matches!(sink, Sink::Buffer(id) if plan.buffers[id].layout.transposed);
     match kernel.stores.iter().any(|store| transposes(store.1)) {
+        true if kernel.rows > 1024 && kernel.cols >= 512 => (4, 4),
         true => (8, 1),
         // Few elements are done soonest by a thread each, where there are threads to spare.
         false if kernel.cols < if plan.groups > 1 { 4 } else { 32 } => (1, 1),

@@ -15,45 +15,25 @@ use candle_core::cuda::cudarc::driver::{
 use super::device::exclusive;
 use super::failed;
 use super::library::{Product, WORKSPACE_BYTES};
-use super::source::Entry;
+use super::source::{Entry, Grid};
 use crate::Result;
 use crate::plan::{BufferId, Head, Phase, Work};
 
-/// Loaded machine code.
-pub struct Module(sys::CUmodule);
-
-impl Module {
-    pub fn load(cubin: &[u8]) -> Result<Self> {
-        let _turn = exclusive();
-        // SAFETY: the image is NVRTC's own output.
-        Ok(Self(unsafe { result::module::load_data(cubin.as_ptr().cast()) }.map_err(failed)?))
-    }
-
-    /// A function, which must not outlive the module.
-    pub fn function(&self, entry: &Entry) -> Result<Function> {
-        let name = CString::new(entry.name.as_str()).expect("generated names have no NUL");
-        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the module is loaded.
-        unsafe {
-            let raw = result::module::get_function(self.0, name).map_err(failed)?;
-            result::function::set_function_attribute(raw, limit, entry.shared_bytes as i32)
-                .map_err(failed)?;
-            Ok(Function { raw, entry: entry.clone() })
-        }
-    }
+/// A generated function, loaded.
+pub struct Function {
+    raw: sys::CUfunction,
+    grid: Grid,
+    _module: Module,
 }
+
+struct Module(sys::CUmodule);
 
 impl Drop for Module {
     fn drop(&mut self) {
         let _turn = exclusive();
-        // SAFETY: the runner waits for its stream before it drops the module.
+        // SAFETY: the runner waits for its stream before it drops its functions.
         let _ = unsafe { result::module::unload(self.0) };
     }
-}
-
-pub struct Function {
-    raw: sys::CUfunction,
-    entry: Entry,
 }
 
 /// The arguments of every generated function.
@@ -66,6 +46,22 @@ pub struct Arguments {
 }
 
 impl Function {
+    /// From NVRTC's machine code for `entry`.
+    pub fn load(entry: &Entry, cubin: &[u8]) -> Result<Self> {
+        let name = CString::new(entry.name.as_str()).expect("generated names have no NUL");
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the image is NVRTC's own output, and the function goes with its module.
+        unsafe {
+            let turn = exclusive();
+            let module = Module(result::module::load_data(cubin.as_ptr().cast()).map_err(failed)?);
+            drop(turn);
+            let raw = result::module::get_function(module.0, name).map_err(failed)?;
+            result::function::set_function_attribute(raw, limit, entry.grid.shared_bytes as i32)
+                .map_err(failed)?;
+            Ok(Self { raw, grid: entry.grid, _module: module })
+        }
+    }
+
     /// A `dependent` launch may start before the previous kernel on `stream` has ended.
     ///
     /// # Safety
@@ -85,13 +81,13 @@ impl Function {
             sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
         overlap.value.programmaticStreamSerializationAllowed = 1;
         let config = sys::CUlaunchConfig {
-            gridDimX: self.entry.blocks as u32,
+            gridDimX: self.grid.blocks as u32,
             gridDimY: 1,
             gridDimZ: 1,
-            blockDimX: self.entry.threads as u32,
+            blockDimX: self.grid.threads as u32,
             blockDimY: 1,
             blockDimZ: 1,
-            sharedMemBytes: self.entry.shared_bytes as u32,
+            sharedMemBytes: self.grid.shared_bytes as u32,
             hStream: stream.cu_stream(),
             attrs: &raw mut overlap,
             numAttrs: dependent.into(),
@@ -177,6 +173,14 @@ impl Sequence {
         let graph = streams[0].end_capture(sys::CUgraphInstantiate_flags(0));
         recorded?;
         Ok(graph.map_err(failed)?.expect("a capture that ends well has a graph"))
+    }
+
+    /// The function that is a whole step, if there is one.
+    pub fn only_function(&self) -> Option<&Function> {
+        match &self.launches[..] {
+            [Launch { action: Action::Generated(function), .. }] => Some(function),
+            _ => None,
+        }
     }
 
     unsafe fn record(&self, streams: &[Arc<CudaStream>], arguments: Arguments) -> Result<()> {

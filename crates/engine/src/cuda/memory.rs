@@ -2,14 +2,16 @@
 
 use rushlight_autograd::Precision;
 
-use crate::plan::{Buffer, Plan};
+use super::Gpu;
+use super::wide::STAGE_DEPTH;
+use crate::plan::{Buffer, Head, Plan};
 
 /// The most rows that a block takes through a phase of row work at once.
 pub const LARGEST_CHUNK: usize = 128;
 const ALIGNMENT: usize = 256;
 
 /// A buffer's padded form in device or shared memory.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Form {
     buffer: Buffer,
     precision: Precision,
@@ -18,6 +20,15 @@ pub struct Form {
     /// The elements from one line to the next.
     pub pitch: usize,
     on_chip: bool,
+    order: Order,
+}
+
+/// The orders of `matrix.cuh`.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Pitched,
+    Tiled { swizzle: &'static str },
+    Interleaved,
 }
 
 impl Form {
@@ -35,24 +46,45 @@ impl Form {
         let mut form = Self { on_chip: true, ..Self::new(buffer, precision, rows) };
         if buffer.layout.transposed {
             form.lines = form.lines.next_multiple_of(16);
-        } else if !buffer.layout.is_tiled() {
+        } else if buffer.layout.is_tiled() {
+            form.order = Order::Tiled { swizzle: "FOR_WARPS" };
+        } else {
             // Rows two apart then fall in different banks.
-            form.pitch = if buffer.cols <= 4 { 4 } else { form.pitch + 16 / form.element_bytes() };
+            form.pitch = if buffer.cols == 1 { 1 } else { form.pitch + 16 / form.element_bytes() };
         }
         form
+    }
+
+    /// A copy in shared memory, for a `wgmma` that reads `width` lines at once.
+    pub fn interleaved(buffer: Buffer, precision: Precision, width: usize) -> Self {
+        let form = Self::new(buffer, precision, buffer.rows);
+        let lines = form.lines.next_multiple_of(width);
+        Self { on_chip: true, order: Order::Interleaved, lines, ..form }
+    }
+
+    pub fn swizzled_for_wgmma(self) -> Self {
+        Self { order: Order::Tiled { swizzle: "FOR_WGMMA" }, ..self }
     }
 
     fn new(buffer: Buffer, precision: Precision, rows: usize) -> Self {
         let precision = if buffer.layout.rounded { precision } else { Precision::F32 };
         let (lines, depth) =
             if buffer.layout.transposed { (buffer.cols, rows) } else { (rows, buffer.cols) };
-        let mut form = Self { buffer, precision, lines, pitch: 0, on_chip: false };
-        form.pitch = depth.next_multiple_of(if buffer.layout.is_tiled() {
-            64 / form.element_bytes()
-        } else {
-            8
-        });
+        let is_tiled = buffer.layout.is_tiled();
+        let order = if is_tiled { Order::Tiled { swizzle: "UNSWIZZLED" } } else { Order::Pitched };
+        let mut form = Self { buffer, precision, lines, pitch: 0, on_chip: false, order };
+        form.pitch = depth.next_multiple_of(if is_tiled { 64 / form.element_bytes() } else { 8 });
         form
+    }
+
+    /// Padded to whole stages as well.
+    fn for_wide_product(self) -> Self {
+        let stage = STAGE_DEPTH / self.element_bytes();
+        Self { pitch: self.pitch.next_multiple_of(stage), ..self.swizzled_for_wgmma() }
+    }
+
+    pub fn is_tiled(&self) -> bool {
+        self.buffer.layout.is_tiled()
     }
 
     pub fn element_bytes(&self) -> usize {
@@ -60,28 +92,27 @@ impl Form {
     }
 
     pub fn bytes(&self) -> usize {
-        (self.lines * self.pitch * self.element_bytes()).next_multiple_of(16)
+        (self.lines * self.pitch * self.element_bytes()).next_multiple_of(32)
     }
 
     /// A `Matrix` of `matrix.cuh` at this address, which holds the rows from `first_row`.
-    pub fn declare(&self, name: &str, address: &str, first_row: &str) -> String {
-        let Self { buffer: Buffer { rows, cols, layout, .. }, pitch, .. } = self;
+    pub fn matrix(&self, address: &str, first_row: &str) -> String {
+        let Self { buffer: Buffer { rows, cols, layout, .. }, lines, pitch, .. } = self;
         let element = match self.precision {
             Precision::F32 => "float",
             Precision::Tf32 => "Tf32",
             Precision::Bf16 => "Bf16",
         };
-        let order = match layout.is_tiled() {
-            true => {
-                format!("Tiled<{element}, {}, {pitch}, {}>", self.lines.min(16), !layout.transposed)
-            }
-            false => format!("Pitched<{pitch}>"),
+        let order = match self.order {
+            Order::Pitched => format!("Pitched<{pitch}>"),
+            Order::Tiled { swizzle } => format!("Tiled<{element}, {lines}, {swizzle}>"),
+            Order::Interleaved => format!("Interleaved<{element}, {lines}>"),
         };
         let kind = format!(
             "Matrix<{element}, {rows}, {cols}, {order}, {}, {}>",
             layout.transposed, self.on_chip
         );
-        format!("const {kind} {name}{{({element}*)({address}), {first_row}}};")
+        format!("{kind}{{({element}*)({address}), {first_row}}}")
     }
 }
 
@@ -94,10 +125,13 @@ pub struct Arena {
 
 impl Arena {
     /// Gives room to each buffer but those that stay `on_chip`.
-    pub fn new(plan: &Plan, precision: Precision, on_chip: impl Fn(usize) -> bool) -> Self {
+    pub fn new(plan: &Plan, gpu: &Gpu, on_chip: impl Fn(usize) -> bool) -> Self {
+        let wide = plan.kernels().filter(|kernel| gpu.is_wide(plan, kernel));
+        let wide: Vec<_> = wide.flat_map(|kernel| &kernel.head).flat_map(Head::sources).collect();
         let mut arena = Self { forms: vec![], offsets: vec![], bytes: ALIGNMENT };
         for (id, &buffer) in plan.buffers.iter().enumerate() {
-            let form = Form::on_device(plan, buffer, precision);
+            let form = Form::on_device(plan, buffer, gpu.precision);
+            let form = if wide.contains(&id) { form.for_wide_product() } else { form };
             arena.forms.push(form);
             arena.offsets.push(arena.bytes);
             arena.bytes += if on_chip(id) { 0 } else { form.bytes().next_multiple_of(ALIGNMENT) };
@@ -105,12 +139,12 @@ impl Arena {
         arena
     }
 
+    pub fn matrix(&self, buffer: usize) -> String {
+        self.forms[buffer].matrix(&format!("arena + {}", self.offsets[buffer]), "0")
+    }
+
     /// A buffer's `Matrix`, named `bN`.
     pub fn declare(&self, buffer: usize) -> String {
-        self.forms[buffer].declare(
-            &format!("b{buffer}"),
-            &format!("arena + {}", self.offsets[buffer]),
-            "0",
-        )
+        format!("const auto b{buffer} = {};", self.matrix(buffer))
     }
 }

@@ -15,27 +15,73 @@ mod rows;
 mod runner;
 mod source;
 mod tiles;
+mod wgmma;
+mod wide;
 
+use candle_core::cuda::cudarc::driver::sys::CUdevice_attribute;
 use rushlight_autograd::{Precision, Tensor, Variable};
 
 use crate::graph::StepGraph;
-use crate::plan::{Layout, Packing, Plan, Side, Target, Work};
-use crate::{Error, Result};
+use crate::plan::{Head, Kernel, Layout, Packing, Plan, Side, Target, Work};
+use crate::{Backend, Error, Result};
 pub use runner::CudaRunner;
 
 /// Each block of row work streams all the weights, which stops paying at about this many.
 const MOST_FUSED_WEIGHTS: usize = 1 << 18;
 /// Fewer weights than this stay in the L1 cache, however many rows meet them.
 const CACHED_WEIGHTS: usize = 1 << 14;
-/// From this many multiply-adds, the library's speed outweighs its launch and its f32 result.
-const LIBRARY_WORK: usize = 1 << 27;
+/// From this many multiply-adds, a product's speed repays a launch of its own.
+const LARGE_WORK: usize = 1 << 27;
 /// One warp sums all the terms of a tile, which is too slow beyond this many.
 const LONGEST_FUSED_SUM: usize = 2048;
 /// The registers of each thread that partial sums may take.
 const PARTIAL_SUM_REGISTERS: usize = 160;
 
-/// The planner's view of this executor, at a precision.
-pub struct Gpu(pub Precision);
+/// With fewer results than this, a long sum needs the library, which shares out its terms.
+const FEWEST_WIDE_RESULTS: usize = 1 << 17;
+/// The one compute capability that has `wgmma`.
+const HOPPER: (i32, i32) = (9, 0);
+
+/// A device at a precision, as the planner and the generated source see it.
+pub struct Gpu {
+    precision: Precision,
+    capability: (i32, i32),
+    /// The most shared memory that a block can have.
+    shared_limit: usize,
+}
+
+impl Gpu {
+    pub fn of(backend: &Backend) -> Result<Self> {
+        let stream = backend.device().as_cuda_device()?.cuda_stream();
+        let limit = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+        Ok(Self {
+            precision: backend.precision(),
+            capability: stream.context().compute_capability().map_err(failed)?,
+            shared_limit: stream.context().attribute(limit).map_err(failed)? as usize,
+        })
+    }
+
+    fn has_wgmma(&self) -> bool {
+        self.capability == HOPPER
+    }
+
+    /// Whether `wide.cuh` makes the kernel's head.
+    fn is_wide(&self, plan: &Plan, kernel: &Kernel) -> bool {
+        let Kernel { rows, cols, work, head: Some(Head::Matmul(left, _)), .. } = *kernel else {
+            return false;
+        };
+        let by_rows = rows == plan.batch && !left.transposed;
+        self.has_wgmma() && work == Work::Tiles && is_large(rows, cols, plan.depth(kernel), by_rows)
+    }
+}
+
+/// Whether a product is too large for single warps that load their own operands.
+fn is_large(rows: usize, cols: usize, depth: usize, by_rows: bool) -> bool {
+    let (weights, uses) = if by_rows { (depth * cols, rows) } else { (rows * cols, depth) };
+    weights > MOST_FUSED_WEIGHTS
+        || (weights > CACHED_WEIGHTS && weights * uses >= LARGE_WORK)
+        || depth > LONGEST_FUSED_SUM
+}
 
 impl Target for Gpu {
     fn partial_groups(&self, batch: usize, sums: &[(usize, usize)]) -> Option<usize> {
@@ -49,10 +95,14 @@ impl Target for Gpu {
             .then(|| rows::BLOCKS_WANTED.min(batch.div_ceil(memory::LARGEST_CHUNK)))
     }
 
-    fn prefers_library(&self, weights: usize, uses: usize, depth: usize) -> bool {
-        weights > MOST_FUSED_WEIGHTS
-            || (weights > CACHED_WEIGHTS && weights * uses >= LIBRARY_WORK)
-            || depth > LONGEST_FUSED_SUM
+    fn product_work(&self, rows: usize, cols: usize, depth: usize, by_rows: bool) -> Work {
+        let has_enough_tiles = depth <= LONGEST_FUSED_SUM || rows * cols >= FEWEST_WIDE_RESULTS;
+        match is_large(rows, cols, depth, by_rows) {
+            true if self.has_wgmma() && has_enough_tiles => Work::Tiles,
+            true => Work::Library,
+            false if by_rows => Work::Rows,
+            false => Work::Tiles,
+        }
     }
 
     fn operand_layout(&self, side: Side, transposed: bool, work: Work) -> Layout {
@@ -63,7 +113,7 @@ impl Target for Gpu {
             // The summed axis lies along the lines.
             Work::Rows | Work::Tiles => (transposed == (side == Side::Left), Packing::Tiles),
         };
-        Layout { rounded: self.0 != Precision::F32, transposed, packing }
+        Layout { rounded: self.precision != Precision::F32, transposed, packing }
     }
 
     fn has_scratchpad(&self) -> bool {
@@ -79,10 +129,13 @@ pub fn compile_without_device(
     precision: Precision,
     capability: (i32, i32),
 ) -> Result<String> {
-    let shared_limit = if capability == (9, 0) { 227 << 10 } else { 99 << 10 };
-    let plan = Plan::new(&StepGraph::new(outputs, updates)?, &Gpu(precision));
-    let source = source::Source::new(&plan, precision, shared_limit).text;
-    compiler::compile(&source, capability).map(|_| source)
+    let shared_limit = if capability == HOPPER { 227 << 10 } else { 99 << 10 };
+    let gpu = Gpu { precision, capability, shared_limit };
+    let source = source::Source::new(&Plan::new(&StepGraph::new(outputs, updates)?, &gpu), &gpu);
+    let compile = |entry: &source::Entry| {
+        compiler::compile(&entry.text, capability).map(|_| entry.text.clone())
+    };
+    source.all_entries().map(compile).collect()
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {

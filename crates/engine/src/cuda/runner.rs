@@ -8,11 +8,11 @@ use candle_core::cuda::cudarc::driver::{CudaGraph, CudaSlice, CudaStream, Device
 use candle_core::cuda::{CudaDType, CudaDevice};
 use candle_core::{DType, Device, Storage, Tensor};
 
-use super::launch::{Action, Arguments, Function, Launch, Module, Sequence, WORKSPACES_BYTES};
+use super::launch::{Action, Arguments, Function, Launch, Sequence, WORKSPACES_BYTES};
 use super::library::{Library, Product};
 use super::memory::Arena;
 use super::source::{Entry, Source};
-use super::{compiler, failed};
+use super::{Gpu, compiler, failed};
 use crate::graph::mismatch;
 use crate::plan::Plan;
 use crate::runner::{Run, Runner};
@@ -35,7 +35,6 @@ pub struct CudaRunner {
     cursor: CudaSlice<u64>,
     arguments: Arguments,
     _memory: CudaSlice<u8>,
-    _module: Module,
 }
 
 // SAFETY: the driver's objects belong to the context and not to a thread, and every method binds
@@ -43,20 +42,12 @@ pub struct CudaRunner {
 unsafe impl Send for CudaRunner {}
 
 impl CudaRunner {
-    pub fn new(plan: Arc<Plan>, backend: &Backend) -> Result<Self> {
+    pub fn new(plan: Arc<Plan>, gpu: &Gpu, backend: &Backend) -> Result<Self> {
         let device = backend.device().as_cuda_device()?.clone();
         let (stream, precision) = (device.cuda_stream(), backend.precision());
         let context = stream.context();
         context.bind_to_thread().map_err(failed)?;
-        let capability = context.compute_capability().map_err(failed)?;
-        let shared_limit =
-            sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
-        let source = Source::new(
-            &plan,
-            precision,
-            context.attribute(shared_limit).map_err(failed)? as usize,
-        );
-
+        let (capability, source) = (gpu.capability, Source::new(&plan, gpu));
         if source
             .arena
             .forms
@@ -83,11 +74,12 @@ impl CudaRunner {
             steps: 0,
         };
 
-        let module = Module::load(&compiler::compile_cached(&source.text, capability)?)?;
+        let cubins = compiler::compile_all(&source, capability)?;
+        let load = |entry: &Entry| Function::load(entry, &cubins[&entry.name]);
         let mut launches = Vec::new();
         for (phase, entry) in plan.phases.iter().zip(&source.entries) {
             let action = match (entry, &library) {
-                (Some(entry), _) => Action::Generated(module.function(entry)?),
+                (Some(entry), _) => Action::Generated(load(entry)?),
                 (None, library) => {
                     let library = library.as_ref().expect("opened for this phase");
                     Action::Library(Product::new(
@@ -101,14 +93,13 @@ impl CudaRunner {
             };
             launches.push(Launch::new(phase, action));
         }
-        let advance = Entry { name: "advance".to_owned(), blocks: 1, threads: 1, shared_bytes: 0 };
         let sequence = Sequence {
             launches,
-            advance: module.function(&advance)?,
+            advance: load(&source.advance)?,
             workspaces: library.map(|_| arguments.arena + source.arena.bytes as u64),
             has_dependent_launch: capability >= (9, 0),
         };
-        let refresh = source.refresh.map(|entry| module.function(&entry)).transpose()?;
+        let refresh = source.refresh.as_ref().map(load).transpose()?;
         let (graphs, arena) = (HashMap::new(), source.arena);
         Ok(Self {
             plan,
@@ -121,12 +112,14 @@ impl CudaRunner {
             cursor,
             arguments,
             _memory: memory,
-            _module: module,
         })
     }
 
-    fn zeros(&self, shape: &[usize]) -> candle_core::Result<Tensor> {
-        Tensor::zeros(shape, DType::F32, &Device::Cuda(self.device.clone()))
+    /// # Safety
+    /// All its elements are written before any is read.
+    unsafe fn unwritten(&self, shape: &[usize]) -> candle_core::Result<Tensor> {
+        // SAFETY: passed on to the caller.
+        unsafe { Tensor::empty(shape, DType::F32, &Device::Cuda(self.device.clone())) }
     }
 
     /// The address of a contiguous tensor on this device.
@@ -213,16 +206,24 @@ impl Runner for CudaRunner {
     fn read(&self, stored: usize) -> candle_core::Result<Tensor> {
         self.stream.context().bind_to_thread().map_err(candle_core::Error::wrap)?;
         let buffer = self.plan.buffers[self.plan.stored[stored]];
-        let value = self.zeros(&[buffer.rows, buffer.cols])?;
+        // SAFETY: the exchange fills it.
+        let value = unsafe { self.unwritten(&[buffer.rows, buffer.cols]) }?;
         self.exchange(stored, &value, false)?;
         Ok(value)
     }
 
     fn run(&mut self, run: &Run) -> Result<Vec<Tensor>> {
         self.stream.context().bind_to_thread().map_err(failed)?;
-        let outputs = run.output_shapes.iter().map(|shape| self.zeros(shape));
+        // SAFETY: the steps store every element of every output.
+        let outputs = run.output_shapes.iter().map(|shape| unsafe { self.unwritten(shape) });
         let outputs = outputs.collect::<candle_core::Result<Vec<_>>>()?;
         self.start(run, &outputs)?;
+        // A lone prediction is quicker without a graph.
+        if let (1, Some(function)) = (run.steps, self.sequence.only_function()) {
+            // SAFETY: as for the graphs below.
+            return unsafe { function.launch(&self.stream, self.arguments, false) }
+                .map(|()| outputs);
+        }
         let mut remaining = run.steps;
         while remaining > 0 {
             let steps = MOST_STEPS_PER_GRAPH.min(1 << remaining.ilog2());
@@ -247,7 +248,7 @@ impl Runner for CudaRunner {
 
 impl Drop for CudaRunner {
     fn drop(&mut self) {
-        // Steps may still be running from the module.
+        // Steps may still be running from the functions.
         let _ = self.stream.synchronize();
     }
 }

@@ -77,9 +77,8 @@ pub trait Target {
     /// kept as partial sums beside the row work.
     fn partial_groups(&self, batch: usize, sums: &[(usize, usize)]) -> Option<usize>;
 
-    /// Whether a product is better left to a library: one of `weights` elements that each meet
-    /// `uses` rows, in sums of `depth` terms.
-    fn prefers_library(&self, weights: usize, uses: usize, depth: usize) -> bool;
+    /// How best to divide a product of `depth` terms, which could be row work if it is `by_rows`.
+    fn product_work(&self, rows: usize, cols: usize, depth: usize, by_rows: bool) -> Work;
 
     /// How a product of this kind wants the matrix that it reads, perhaps `transposed`, on one side.
     fn operand_layout(&self, side: Side, transposed: bool, work: Work) -> Layout;
@@ -95,7 +94,7 @@ pub enum Side {
 }
 
 /// One copy of a matrix.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Buffer {
     pub rows: usize,
     pub cols: usize,

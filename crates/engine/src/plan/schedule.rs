@@ -85,6 +85,7 @@ pub fn schedule(lowered: &mut Lowered) -> Schedule {
             }
         };
     }
+    schedule.postpone_updates(lowered);
     schedule.protect_old_values(lowered);
     schedule
 }
@@ -157,8 +158,24 @@ impl Schedule {
         producer.time + usize::from(!(producer.work == Work::Rows && reader.is_by_rows()))
     }
 
-    /// Variables are overwritten in place. Where some kernel might then see the new value, the
-    /// update becomes a copy at the end of the step.
+    /// Variables are overwritten in place, so an update that no kernel needs waits for the readers
+    /// of the old value.
+    fn postpone_updates(&mut self, lowered: &Lowered) {
+        for (variable, new) in &lowered.updates {
+            let writer = self.home[*new].expect("results are anchored");
+            let others = || (0..).zip(&self.fusions).filter(|x| x.0 != writer).map(|x| x.1);
+            let is_needed = others().any(|x| self.producers(&x.reads).any(|at| at == writer));
+            let last_read =
+                others().filter(|x| x.reads.contains(variable)).map(|x| x.time + 1).max();
+            let fusion = &mut self.fusions[writer];
+            if fusion.work == Work::Tiles && !is_needed {
+                fusion.time = fusion.time.max(last_read.unwrap_or(0) | 1);
+            }
+        }
+    }
+
+    /// Where some kernel might still see a variable's new value, the update becomes a copy at the
+    /// end of the step.
     fn protect_old_values(&mut self, lowered: &mut Lowered) {
         let end = self.fusions.iter().map(|fusion| fusion.time + 1).max().unwrap_or(0);
         for (variable, new) in &mut lowered.updates {

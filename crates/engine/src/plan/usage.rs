@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{BufferId, Head, Instruction, Kernel, Layout, Packing, Phase, Sink};
+use super::{BufferId, Head, Instruction, Kernel, Layout, Packing, Phase, Plan, Sink};
 
 impl Layout {
     pub fn is_tiled(self) -> bool {
@@ -11,6 +11,14 @@ impl Layout {
 }
 
 impl Kernel {
+    pub fn is_feed(&self) -> bool {
+        matches!(self.head, Some(Head::Feed(_)))
+    }
+
+    pub fn is_product(&self) -> bool {
+        matches!(self.head, Some(Head::Matmul(..)))
+    }
+
     pub fn reads(&self) -> BTreeSet<BufferId> {
         let loads = self.program.iter().filter_map(|instruction| match instruction {
             Instruction::Load(buffer) => Some(*buffer),
@@ -29,6 +37,12 @@ impl Kernel {
 
     pub fn buffers(&self) -> BTreeSet<BufferId> {
         &self.reads() | &self.writes()
+    }
+}
+
+impl Plan {
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.phases.iter().flat_map(|phase| &phase.kernels)
     }
 }
 

@@ -18,11 +18,13 @@ template <class Team, u32 H, u32 W>
 struct Walk {
   static constexpr u32 ACROSS = ceil_div(Team::COLS, W), PATCHES = ACROSS * ceil_div(Team::SPAN, H);
   static constexpr u32 ROUNDS = ceil_div(PATCHES, Team::THREADS);
+  // Square patches are stored both ways, so neighbouring threads go down a little before they go across.
+  static constexpr u32 DOWN = H == 1 || W == 1 ? 1 : Team::SPAN % (4 * H) == 0 ? 4 : Team::SPAN % (2 * H) == 0 ? 2 : 1;
 
   template <class Visit>
   static INLINE void round(Team team, u32 round, Visit visit) {
     const u32 patch = round * Team::THREADS + team.thread;
-    const Spot<H, W> spot{team.first_row + patch / ACROSS * H, patch % ACROSS * W};
+    const Spot<H, W> spot{team.first_row + (patch / (ACROSS * DOWN) * DOWN + patch % DOWN) * H, patch / DOWN % ACROSS * W};
     if (patch < PATCHES && team.has_row(spot.row)) visit(spot);
   }
 };
@@ -99,14 +101,18 @@ struct Feed {
 
   INLINE Floats<H * W> gather(Spot<H, W> spot, Sources sources) const {
     const auto start = [&](u32 h) { return u64(sources.rows[h]) * Team::COLS; };
-    if constexpr (H == 1 && W == 4 && Team::COLS % 4 == 0) {
+    Floats<H * W> patch;
+    if constexpr (W == 4 && Team::COLS % 4 == 0) {
       if (input.element == F32 && u64(input.data) % 16 == 0) {
-        // Past the L1 cache, which the weights need.
-        const float4 x = __ldcg(reinterpret_cast<const float4*>(static_cast<const float*>(input.data) + start(0) + spot.col));
-        return {x.x, x.y, x.z, x.w};
+#pragma unroll
+        for (u32 h = 0; h < H; h++) {
+          // Past the L1 cache, which the weights need.
+          const float4 x = __ldcg(reinterpret_cast<const float4*>(static_cast<const float*>(input.data) + start(h) + spot.col));
+          patch[4 * h] = x.x, patch[4 * h + 1] = x.y, patch[4 * h + 2] = x.z, patch[4 * h + 3] = x.w;
+        }
+        return patch;
       }
     }
-    Floats<H * W> patch;
     const auto fill = [&](const auto* data) {
 #pragma unroll
       for (u32 e = 0; e < H * W; e++) patch[e] = __ldg(data + start(e / W) + min(spot.col_of(e), Team::COLS - 1));

@@ -83,25 +83,41 @@ struct Pitched {
   static INLINE u32 offset(u32 line, u32 k) { return line * PITCH + k; }
 };
 
-// Tiles of LINES lines by 64 bytes, so that a warp's load for a matrix instruction is contiguous.
+// How a line's four 16-byte parts change places, so that a column spreads over all the banks.
+enum Swizzle { UNSWIZZLED, FOR_WARPS, FOR_WGMMA };
+
+// Slices of 64 bytes of all the LINES, so that what a matrix instruction loads is contiguous.
 // A warp takes the even and the odd lines of 16 separately, so they are kept apart.
-// SWIZZLED tiles also turn each line's 16-byte parts, so that a column spreads over all the banks.
-template <class T, u32 LINES, u32 PITCH, bool SWIZZLED>
+template <class T, u32 LINES, Swizzle SWIZZLE>
 struct Tiled {
   static constexpr u32 SLICE = 64 / sizeof(T);
   static INLINE u32 offset(u32 line, u32 k) {
-    const u32 slot = LINES == 16 ? line % 2 * 8 + line % 16 / 2 : line % 8;
-    const u32 turn = SWIZZLED ? ((slot & 2) | (slot >> 2 & 1)) * SLICE / 4 : 0;
-    return line / LINES * LINES * PITCH + (k / SLICE * LINES + slot) * SLICE + (k % SLICE ^ turn);
+    const u32 slot = LINES == 8 ? line % 8 : line % 2 * 8 + line % 16 / 2;
+    const u32 turn = SWIZZLE == FOR_WARPS ? (slot & 2) | (slot >> 2 & 1) : SWIZZLE == FOR_WGMMA ? slot >> 1 & 3 : 0;
+    return (k / SLICE * LINES + (LINES == 8 ? 0 : line / 16 * 16) + slot) * SLICE + (k % SLICE ^ turn * SLICE / 4);
   }
 };
 
-template <class T, u32 ROWS_, u32 COLS_, class Order, bool TRANSPOSED, bool ON_CHIP_>
+// Weights in shared memory for `wgmma`, with each 32 lines in the order that leaves a thread 8
+// neighbouring columns of the product.
+template <class T, u32 LINES>
+struct Interleaved {
+  static constexpr u32 SLICE = 64 / sizeof(T);
+  static INLINE u32 offset(u32 line, u32 k) {
+    const u32 slot = line / 32 * 32 + line % 8 / 2 * 8 + line % 32 / 8 * 2 + line % 2;
+    return (k / SLICE * LINES + slot) * SLICE + (k % SLICE ^ (slot >> 1 & 3) * SLICE / 4);
+  }
+};
+
+template <class T, u32 ROWS_, u32 COLS_, class Order_, bool TRANSPOSED, bool ON_CHIP_>
 struct Matrix {
   using Type = T;
+  using Order = Order_;
   static constexpr bool ON_CHIP = ON_CHIP_;
   static constexpr u32 ROWS = ROWS_, COLS = COLS_;
   static constexpr u32 LINES = TRANSPOSED ? COLS : ROWS, DEPTH = TRANSPOSED ? ROWS : COLS;
+  // The most elements that any order keeps together.
+  static constexpr u32 LONGEST_RUN = 16 / sizeof(T);
 
   T* data;
   u32 first_row;  // Shared memory holds one chunk of the rows.
@@ -117,28 +133,31 @@ struct Matrix {
   template <u32 H, u32 W>
   INLINE Floats<H * W> load(Spot<H, W> spot) const {
     static_assert(!TRANSPOSED);
+    constexpr u32 RUN = COLS == 1 ? 1 : least(W, LONGEST_RUN);
     Floats<H * W> patch;
 #pragma unroll
-    for (u32 h = 0; h < H; h++) {
-      const auto row = read<COLS == 1 ? 1 : W>(at(ROWS == 1 ? 0 : spot.row + h, COLS == 1 ? 0 : spot.col));
+    for (u32 e = 0; e < H * W; e += RUN) {
+      const auto run = read<RUN>(at(ROWS == 1 ? 0 : spot.row_of(e), COLS == 1 ? 0 : spot.col_of(e)));
 #pragma unroll
-      for (u32 w = 0; w < W; w++) patch[h * W + w] = row[COLS == 1 ? 0 : w];
+      for (u32 k = 0; k < RUN; k++) patch[e + k] = run[k];
     }
     return patch;
   }
 
   template <u32 H, u32 W>
   INLINE void store(Spot<H, W> spot, Floats<H * W> patch) const {
+    constexpr u32 WIDTH = COLS == 1 ? 1 : W, ALONG = TRANSPOSED ? H : WIDTH, RUN = least(ALONG, LONGEST_RUN);
 #pragma unroll
-    for (u32 line = 0; line < (TRANSPOSED ? W : H); line++) {
-      Floats<TRANSPOSED ? H : W> run;
+    for (u32 start = 0; start < H * WIDTH; start += RUN) {
+      const u32 line = start / ALONG, first = start % ALONG;
+      Floats<RUN> run;
 #pragma unroll
-      for (u32 k = 0; k < (TRANSPOSED ? H : W); k++) {
-        const u32 h = TRANSPOSED ? k : line, w = TRANSPOSED ? line : k;
-        const bool inside = (ROWS % H == 0 || spot.row + h < ROWS) && (COLS % W == 0 || spot.col + w < COLS);
+      for (u32 k = 0; k < RUN; k++) {
+        const u32 h = TRANSPOSED ? first + k : line, w = TRANSPOSED ? line : first + k;
+        const bool inside = (ROWS % H == 0 || spot.row + h < ROWS) && (COLS % WIDTH == 0 || spot.col + w < COLS);
         run[k] = inside ? patch[h * W + w] : 0.f;
       }
-      write(TRANSPOSED ? at(spot.col + line, spot.row) : at(spot.row + line, spot.col), run);
+      write(TRANSPOSED ? at(spot.col + line, spot.row + first) : at(spot.row + line, spot.col + first), run);
     }
   }
 };
@@ -162,19 +181,26 @@ struct Output {
   }
 };
 
-// Starts to copy a row into shared memory. It is there after `await_staging` and a barrier.
-template <class Row>
-INLINE void stage(Row to, const char* from) {
-  for (u32 k = 4 * threadIdx.x; k < Row::COLS; k += 4 * blockDim.x) {
-    const u32 address = __cvta_generic_to_shared(to.data + k);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from + 4 * k) : "memory");
+// Aligned for the swizzles.
+extern __shared__ __align__(512) char shared[];
+
+INLINE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+// Starts to copy a matrix into shared memory, with the padding that a product sums over. It is there
+// after `await_staging` and a barrier.
+template <class To, class From>
+INLINE void stage(To to, From from) {
+  constexpr u32 RUNS = 2 * ceil_div(To::DEPTH, 2 * To::LONGEST_RUN);
+  for (u32 run = threadIdx.x; run < To::LINES * RUNS; run += blockDim.x) {
+    const u32 line = run / RUNS, k = run % RUNS * To::LONGEST_RUN;
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to.at(line, k))), "l"(from.at(line, k)) : "memory");
   }
 }
 
 INLINE void await_staging() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 template <u32 BYTES>
-INLINE void clear(char* shared) {
+INLINE void clear() {
   for (u32 at = 16 * threadIdx.x; at < BYTES; at += 16 * blockDim.x) *reinterpret_cast<uint4*>(shared + at) = {};
   __syncthreads();
 }

@@ -1,6 +1,21 @@
 // Large batches of narrow networks. Each warp takes 16 rows through the row work with no barrier.
 // The block then adds the chunk's share to sums over the batch, which stay in its registers.
 
+// The number of this thread's group of four warps. The shuffle tells the compiler that a warp agrees.
+INLINE u32 group_index() { return __shfl_sync(~0u, threadIdx.x / 128, 0); }
+
+template <u32 CHUNK>
+INLINE bool warp_has_rows(u32 first_row, u32 warp_row) {
+  return (CHUNK == 128 || warp_row < CHUNK) && (BATCH % CHUNK == 0 || first_row + warp_row < BATCH);
+}
+
+// Waits for the last chunk's sums. The rows that a short chunk lacks must add nothing to them.
+template <u32 CHUNK, u32 BYTES>
+INLINE void begin_chunk(u32 first_row) {
+  __syncthreads();
+  if (BATCH % CHUNK != 0 && first_row + CHUNK > BATCH) clear<BYTES>();
+}
+
 // `mma` takes neighbouring registers. The assembler would gather them anew for each one, unless they
 // come from a copy that it cannot see through: the grid has one row of blocks, so this is an xor with 0.
 INLINE uint4 copied(uint4 x) { return {x.x ^ blockIdx.y, x.y ^ blockIdx.y, x.z ^ blockIdx.y, x.w ^ blockIdx.y}; }
@@ -48,7 +63,7 @@ INLINE uint4 column_fragment(M matrix, u32 first_row, u32 turn, u32 col) {
   uint4 x;
   if constexpr (IS_BF16 && M::ON_CHIP) {
     const u32 quarter = threadIdx.x % 32 / 8, down = IS_A ? quarter / 2 : quarter % 2, across = IS_A ? quarter % 2 : quarter / 2;
-    const u32 address = __cvta_generic_to_shared(matrix.at(first_row + 16 * turn + threadIdx.x % 8 * 2 + down, col + 8 * across));
+    const u32 address = shared_address(matrix.at(first_row + 16 * turn + threadIdx.x % 8 * 2 + down, col + 8 * across));
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w) : "r"(address) : "memory");
   } else {

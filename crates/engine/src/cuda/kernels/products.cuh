@@ -35,16 +35,22 @@ INLINE uint4 fragment(Ones<T>, u32, u32) {
 INLINE void mma(Bf16, Sums& sums, uint4 a, uint2 b) { MMA("m16n8k16.row.col.f32.bf16.bf16.f32"); }
 INLINE void mma(Tf32, Sums& sums, uint4 a, uint2 b) { MMA("m16n8k8.row.col.f32.tf32.tf32.f32"); }
 
+template <class T>
+constexpr bool IS_F32 = false;
+template <>
+constexpr bool IS_F32<float> = true;
+
+INLINE u32 high_part(u32 x) { return x & 0xffffe000; }
+INLINE u32 low_part(u32 x) { return __float_as_uint(__uint_as_float(x) - __uint_as_float(high_part(x))); }
+
 // f32 as three tf32 products of high and low parts, which keep 21 bits of each operand. The running
 // sum is kept outside, since tensor cores round toward zero and would bias it.
 INLINE void mma(float, Sums& sums, uint4 a, uint2 b) {
-  const auto high = [](u32 x) { return x & 0xffffe000; };
-  const auto low = [&](u32 x) { return __float_as_uint(__uint_as_float(x) - __uint_as_float(high(x))); };
-  const uint4 a_high{high(a.x), high(a.y), high(a.z), high(a.w)};
-  const uint2 b_high{high(b.x), high(b.y)};
+  const uint4 a_high{high_part(a.x), high_part(a.y), high_part(a.z), high_part(a.w)};
+  const uint2 b_high{high_part(b.x), high_part(b.y)};
   Sums part{};
-  mma(Tf32{}, part, {low(a.x), low(a.y), low(a.z), low(a.w)}, b_high);
-  mma(Tf32{}, part, a_high, {low(b.x), low(b.y)});
+  mma(Tf32{}, part, {low_part(a.x), low_part(a.y), low_part(a.z), low_part(a.w)}, b_high);
+  mma(Tf32{}, part, a_high, {low_part(b.x), low_part(b.y)});
   mma(Tf32{}, part, a_high, b_high);
 #pragma unroll
   for (u32 e = 0; e < 4; e++) sums[e] += part[e];
@@ -52,9 +58,7 @@ INLINE void mma(float, Sums& sums, uint4 a, uint2 b) {
 
 // Unrolling f32's long products gains little, and takes seconds to compile.
 template <class T>
-constexpr u32 UNROLLED = 4;
-template <>
-constexpr u32 UNROLLED<float> = 1;
+constexpr u32 UNROLLED = IS_F32<T> ? 1 : 4;
 
 // A warp's share of 16 lines of `a`, some slices ahead of their use. Weights depend on no
 // activation, so their first slices are asked for before the barrier that precedes their product.
@@ -127,17 +131,49 @@ struct Tile {
   }
 };
 
+INLINE constexpr u32 largest_divisor(u32 of, u32 most) { return most <= 1 ? 1 : of % most == 0 ? most : largest_divisor(of, most - 1); }
+
+// One place for all of a function's products.
+INLINE Sums& exchange(u32 thread) {
+  __shared__ __align__(16) Sums of_each_thread[512];
+  return of_each_thread[thread];
+}
+
+// Adds to the sums of a warp that `collects` those of the SHARES - 1 warps after it.
+template <u32 SHARES>
+INLINE void add_shares(Sums& sums, bool collects) {
+  __syncthreads();  // An earlier product may still be reading.
+  write(exchange(threadIdx.x).at, sums);
+  __syncthreads();
+  if (!collects) return;
+#pragma unroll
+  for (u32 share = 1; share < SHARES; share++) {
+    const Sums other = read<4>(exchange(threadIdx.x + 32 * share).at);
+#pragma unroll
+    for (u32 e = 0; e < 4; e++) sums[e] += other[e];
+  }
+}
+
 // A chunk of rows by a matrix of weights, which are `a` so that as few as 8 rows fill a tile.
 template <class Team, class Weights>
 struct RowProduct {
   static constexpr u32 LINES = least(Team::SPAN, 16), WARPS = Team::THREADS / 32;
   static constexpr u32 ACROSS = ceil_div(Team::COLS, 16), TILES = ACROSS * Team::SPAN / LINES;
+  // Long sums are shared out among warps that would otherwise have no tile.
+  static constexpr u32 SLICES = ceil_div(Weights::DEPTH, SLICE<Weights>);
+  static constexpr u32 SHARES = LINES == 8 && SLICES > 8 ? largest_divisor(SLICES, least(WARPS / TILES, SLICES / 4)) : 1;
+  static constexpr u32 TERMS = SLICES / SHARES * SLICE<Weights>;
 
   Team team;
   Weights weights;
-  Stream<Weights, Weights::DEPTH> stream;
+  Stream<Weights, TERMS> stream;
 
-  INLINE RowProduct(Team team, Weights weights) : team(team), weights(weights) { request(team.thread / 32); }
+  INLINE RowProduct(Team team, Weights all) : team(team), weights(own_share(all)) { request(team.thread / 32 / SHARES); }
+
+  template <class M>
+  INLINE M own_share(M matrix) const {
+    return {matrix.data + M::Order::offset(0, team.thread / 32 % SHARES * TERMS), matrix.first_row};
+  }
 
   INLINE void request(u32 tile) {
     if (tile < TILES) stream.start(weights, tile % ACROSS * 16);
@@ -147,17 +183,20 @@ struct RowProduct {
   INLINE void finish(Rows rows, Epilogue epilogue) {
 #pragma unroll 2
     for (u32 round = 0; round < ceil_div(TILES, WARPS); round++) {
-      const u32 index = round * WARPS + team.thread / 32;
+      const u32 index = round * WARPS + team.thread / 32 / SHARES;
       const u32 row = team.first_row + index / ACROSS * LINES, col = index % ACROSS * 16;
-      if (index >= TILES || !team.has_row(row)) return;
+      const bool has_tile = index < TILES && team.has_row(row);
+      if (SHARES == 1 && !has_tile) return;
       Tile<LINES> tile;
       using Corner = Spot<Tile<LINES>::EACH, 2>;
       const Corner spot{row + tile.b_offset(), col + tile.a_offset()};
-      const bool inside = team.has_row(spot.row) && (Team::COLS % 16 == 0 || spot.col < Team::COLS);
-      const auto finish = epilogue(inside ? spot : Corner{row, col});
-      tile.add(stream, weights, col, rows, row);
+      const bool inside = has_tile && team.has_row(spot.row) && (Team::COLS % 16 == 0 || spot.col < Team::COLS);
+      const auto finish = epilogue(inside ? spot : Corner{team.first_row, 0});
+      if (has_tile) tile.add(stream, weights, col, own_share(rows), row);
       if (round + 1 < ceil_div(TILES, WARPS)) request(index + WARPS);
-      if (inside) finish(tile.template patch<false>());
+      const bool stores = inside && team.thread / 32 % SHARES == 0;
+      if constexpr (SHARES > 1) add_shares<SHARES>(tile.sums[0], stores);
+      if (stores) finish(tile.template patch<false>());
     }
   }
 };

@@ -69,5 +69,3 @@ INLINE void await_previous_kernel() {
   asm volatile("griddepcontrol.wait;\n griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
-
-extern "C" __global__ void advance(char*, Cursor* cursor, u32 steps) { cursor->steps_done += steps; }

@@ -37,15 +37,9 @@ impl Lowering<'_> {
             return sum;
         }
         let by_rows = shape.by_row && !left.transposed;
-        let (weights, uses) = match by_rows {
-            true => (depth * shape.cols, shape.rows),
-            false => (shape.rows * shape.cols, depth),
-        };
-        if self.target.prefers_library(weights, uses, depth) {
-            let bare = self.head(shape, head, Work::Library);
-            return self.copy(bare, shape);
-        }
-        self.head(shape, head, if by_rows { Work::Rows } else { Work::Tiles })
+        let work = self.target.product_work(shape.rows, shape.cols, depth, by_rows);
+        let product = self.head(shape, head, work);
+        if work == Work::Library { self.copy(product, shape) } else { product }
     }
 
     fn operand(&mut self, mut factor: &Tensor, mut transposed: bool) -> Operand {
@@ -113,7 +107,8 @@ impl Lowering<'_> {
             return sum;
         }
         let mut rows = from.rows;
-        while rows > LONGEST_COLUMN_SUM {
+        // Many columns are parallel enough by themselves.
+        while rows > LONGEST_COLUMN_SUM * (to.cols / 64).clamp(1, 16) {
             rows = rows.div_ceil(TERMS_IN_FIRST_ROUND);
             value = self.head(Shape { rows, ..to }, Head::ColumnSum(value), Work::Tiles);
         }
