@@ -6,10 +6,10 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 use rushlight_autograd::graph::Reduction;
 
 use super::matmul::Product;
-use super::memory::{Block, LINE, Matrix, PANEL, pieces};
+use super::memory::{Block, LINE, Matrix, PANEL, paired, pieces};
 use super::moves::lookup;
 use super::pairs;
-use super::prefetch::prefetch;
+use super::prefetch::prefetch_elements;
 use super::simd::{vectorized, zip_lines};
 use super::worker::Worker;
 use crate::plan::{BufferId, Head, Kernel, Packing, SEGMENT};
@@ -121,7 +121,7 @@ impl Worker<'_> {
     fn stored_terms(&self, operand: BufferId, terms: Range<usize>) -> Range<usize> {
         match self.plan.buffers[operand].layout.packing {
             Packing::None => terms,
-            _ => terms.start / 2..terms.end.div_ceil(2),
+            _ => paired(terms),
         }
     }
 
@@ -134,19 +134,11 @@ impl Worker<'_> {
         block: &Block,
         out: &mut [f32],
     ) {
-        let batch_rows = self.batch_rows;
         // A short batch repeats its last row, so that the rows without data stay harmless.
-        let start = |row: usize| batch_rows[row.min(batch_rows.len() - 1)] as usize * cols;
-        let request = |at: usize, count: usize| {
-            for offset in (0..count).step_by(LINE * size_of::<f32>() / size_of::<T>()) {
-                prefetch(data.as_ptr().wrapping_add(at + offset));
-            }
-        };
-        if block.cols.start == 0 {
-            block.rows.clone().for_each(|row| request(start(row), block.cols.len()));
-        }
+        let start =
+            |row: usize| self.batch_rows[row.min(self.batch_rows.len() - 1)] as usize * cols;
         for (row, out) in block.rows.clone().zip(out.chunks_exact_mut(block.pitch())) {
-            request(start(row) + block.cols.end, PANEL.min(cols - block.cols.end));
+            prefetch_elements(data, start(row) + block.cols.end, PANEL.min(cols - block.cols.end));
             let from = &data[start(row)..];
             // Whole lines are quicker, and what follows a row does no harm in the padding.
             if let Some(from) = from.get(block.cols.start..block.cols.start + out.len()) {

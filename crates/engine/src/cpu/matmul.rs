@@ -156,14 +156,19 @@ impl Product<'_> {
             }
             right = right.wrapping_add(count * pitch);
         }
-        for r in 0..ROWS {
-            // SAFETY: `compute`'s caller vouches for `out`.
-            let out =
-                unsafe { &mut *self.out.add((row + r) * pitch + col).cast::<[S::f32s; VECTORS]>() };
-            for v in 0..VECTORS {
-                out[v] =
-                    if self.accumulate { simd.add_f32s(out[v], sums[r][v]) } else { sums[r][v] };
+        let out = |r: usize| self.out.wrapping_add((row + r) * pitch + col).cast::<[_; VECTORS]>();
+        if self.accumulate {
+            for r in 0..ROWS {
+                // SAFETY: `compute`'s caller vouches for `out`.
+                let before = unsafe { out(r).read() };
+                for v in 0..VECTORS {
+                    sums[r][v] = simd.add_f32s(before[v], sums[r][v]);
+                }
             }
+        }
+        for r in 0..ROWS {
+            // SAFETY: as above.
+            unsafe { out(r).write(sums[r]) };
         }
         ROWS
     }

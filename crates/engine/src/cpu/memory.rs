@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use memmap2::MmapMut;
 
-use crate::plan::{BufferId, Packing, Plan};
+use crate::plan::{BufferId, Layout, Packing, Plan};
 use crate::{Error, Result};
 
 /// The columns of a full panel, and the rows of a full block.
@@ -75,12 +75,9 @@ impl Placement {
         let mut placement = Self { places: vec![], shared: 0, local: 0 };
         for buffer in &plan.buffers {
             let rows = if buffer.local { buffer.rows.min(CHUNK_ROWS) } else { buffer.rows };
-            let (rows, cols, row_shift) = match buffer.layout.packing {
-                Packing::RowPairs => (rows.div_ceil(2), buffer.cols, 1),
-                Packing::ColumnPairs => (rows, buffer.cols.div_ceil(2), 0),
-                _ => (rows, buffer.cols, 0),
-            };
-            let (rows, cols) = if buffer.layout.transposed { (cols, rows) } else { (rows, cols) };
+            let stored = Block { rows: 0..rows, cols: 0..buffer.cols }.as_stored(buffer.layout);
+            let (rows, cols) = (stored.rows.end, stored.cols.end);
+            let row_shift = u32::from(buffer.layout.packing == Packing::RowPairs);
             let end = if buffer.local { &mut placement.local } else { &mut placement.shared };
             placement.places.push(Place {
                 offset: *end,
@@ -185,6 +182,18 @@ impl Block {
         })
     }
 
+    /// Where its elements are in a buffer of this layout.
+    #[inline(always)]
+    pub fn as_stored(&self, layout: Layout) -> Self {
+        let Self { rows, cols } = self.clone();
+        let (rows, cols) = match layout.packing {
+            Packing::RowPairs => (paired(rows), cols),
+            Packing::ColumnPairs => (rows, paired(cols)),
+            _ => (rows, cols),
+        };
+        if layout.transposed { Self { rows: cols, cols: rows } } else { Self { rows, cols } }
+    }
+
     #[inline(always)]
     pub fn pitch(&self) -> usize {
         self.cols.len().next_multiple_of(LINE)
@@ -195,6 +204,12 @@ impl Block {
     pub fn floats(&self) -> usize {
         self.rows.len() * self.pitch()
     }
+}
+
+/// The pairs that hold `range`, which starts at an even number.
+#[inline(always)]
+pub fn paired(range: Range<usize>) -> Range<usize> {
+    range.start / 2..range.end.div_ceil(2)
 }
 
 /// `range` in pieces of `size`, of which the last may be shorter.

@@ -2,11 +2,10 @@
 //!
 //! Much of what a phase touches was last touched by another core, which is slower than DRAM.
 
-use std::ops::Range;
-
+use super::heads::Data;
 use super::memory::{Block, LINE, PANEL};
 use super::worker::Worker;
-use crate::plan::{Head, Kernel, Packing, Sink};
+use crate::plan::{Head, Kernel, Phase, Sink};
 
 const MOST_REGIONS: usize = 6;
 
@@ -19,6 +18,18 @@ pub fn prefetch<T>(address: *const T) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     let _ = address;
+}
+
+/// Starts to bring `count` elements from `start` into the L2 cache.
+#[inline(always)]
+pub fn prefetch_elements<T>(data: &[T], start: usize, count: usize) {
+    let (mut at, end) = (start, start + count);
+    while at < end {
+        prefetch(data.as_ptr().wrapping_add(at));
+        at += LINE * size_of::<f32>() / size_of::<T>();
+    }
+    // Rows seldom start where a line does.
+    prefetch(data.as_ptr().wrapping_add(end).wrapping_sub(1));
 }
 
 /// Starts to take a line away from other cores. Any address will do.
@@ -69,6 +80,21 @@ pub struct Upcoming {
 }
 
 impl Worker<'_> {
+    /// Has the first panel of these rows of the data fetched, for each input that `phase` gathers.
+    pub fn expect_rows(&self, phase: &Phase, rows: &[u32]) {
+        for kernel in &phase.kernels {
+            let Some(Head::Feed(input)) = kernel.head else { break };
+            for &row in rows {
+                let (start, count) = (row as usize * kernel.cols, kernel.cols.min(PANEL));
+                match self.job.inputs[input] {
+                    Data::F32(data) => prefetch_elements(data, start, count),
+                    Data::U8(data) => prefetch_elements(data, start, count),
+                    Data::U32(data) => prefetch_elements(data, start, count),
+                }
+            }
+        }
+    }
+
     /// Has the operands of a block of a product fetched, but for those of the `present` one.
     pub fn expect_operands(&mut self, next: (&Kernel, &Block), present: Option<(&Kernel, &Block)>) {
         let panels = |(kernel, block)| self.operand_panels(kernel, block);
@@ -83,18 +109,11 @@ impl Worker<'_> {
 
     /// Has the shared memory that a block's program will overwrite fetched.
     pub fn expect_stores(&mut self, kernel: &Kernel, block: &Block) {
-        let Block { rows, cols } = block;
         self.upcoming.writes.count = 0;
         for &(_, sink) in &kernel.stores {
             let Sink::Buffer(id) = sink else { continue };
             let (buffer, matrix) = (self.plan.buffers[id], self.matrix(id));
-            let halved = |range: &Range<usize>| range.start / 2..range.end.div_ceil(2);
-            let (rows, cols) = match buffer.layout.packing {
-                Packing::RowPairs => (halved(rows), cols.clone()),
-                Packing::ColumnPairs => (rows.clone(), halved(cols)),
-                _ => (rows.clone(), cols.clone()),
-            };
-            let (rows, cols) = if buffer.layout.transposed { (cols, rows) } else { (rows, cols) };
+            let Block { rows, cols } = block.as_stored(buffer.layout);
             if !buffer.local && cols.start % PANEL == 0 {
                 self.upcoming
                     .writes

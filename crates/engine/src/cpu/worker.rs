@@ -180,31 +180,47 @@ impl<'a> Worker<'a> {
                     let (kernel, program) = (&phase.kernels[*index], &prepared.programs[*index]);
                     let next =
                         blocks.get(at + 1).map(|(index, block)| (&phase.kernels[*index], block));
-                    if let Some(next) = next {
-                        self.expect_operands(next, Some((kernel, block)));
+                    if is_product(kernel) {
+                        if let Some(next) = next {
+                            self.expect_operands(next, Some((kernel, block)));
+                        }
+                        self.expect_stores(kernel, block);
                     }
-                    self.expect_stores(kernel, block);
                     self.run_block(kernel, program, block);
                 }
             }
             Share::Rows(groups) => {
+                let (Some((_, first)), Some((_, last))) = (groups.first(), groups.last()) else {
+                    return;
+                };
                 for (group, rows) in groups {
                     for chunk in pieces(rows.clone(), CHUNK_ROWS) {
-                        let continues = chunk.start > rows.start;
-                        self.run_chunk(phase, &prepared.programs, *group, continues, chunk);
+                        let next = self.rows_after(&chunk, first.start..last.end);
+                        let sums = (*group, chunk.start > rows.start);
+                        self.run_chunk(phase, &prepared.programs, sums, chunk, next);
                     }
                 }
             }
         }
     }
 
+    /// The rows of the data that this thread takes next, in this step or the one after it.
+    fn rows_after(&self, chunk: &Range<usize>, share: Range<usize>) -> &'a [u32] {
+        let (step, first) = match chunk.end < share.end {
+            true => (self.step_in_run, chunk.end),
+            false => (self.step_in_run + 1, share.start),
+        };
+        let rows = self.job.order.get(step * self.plan.batch + first..).unwrap_or_default();
+        &rows[..rows.len().min(CHUNK_ROWS).min(share.end - first)]
+    }
+
     fn run_chunk(
         &mut self,
         phase: &Phase,
         programs: &[Program],
-        group: usize,
-        continues: bool,
+        (group, continues): (usize, bool),
         chunk: Range<usize>,
+        next_rows: &[u32],
     ) {
         self.chunk_start = chunk.start;
         let panel = |col: usize, cols: usize| Block {
@@ -213,7 +229,10 @@ impl<'a> Worker<'a> {
         };
         let mut later_products =
             phase.kernels.iter().filter(|kernel| is_row_product(kernel)).skip(1);
+        // A core has room for only so many misses, so the requests are spread over the chunk.
+        let mut next_rows = next_rows.chunks(next_rows.len().div_ceil(programs.len()).max(1));
         for (kernel, program) in phase.kernels.iter().zip(programs) {
+            self.expect_rows(phase, next_rows.next().unwrap_or_default());
             if kernel.work == Work::Rows {
                 for block in Block::cover(chunk.clone(), kernel.cols) {
                     if is_row_product(kernel) && block.rows.start == chunk.start {
@@ -225,7 +244,9 @@ impl<'a> Worker<'a> {
                             self.expect_operands((next, &panel(col, next.cols)), None);
                         }
                     }
-                    self.expect_stores(kernel, &block);
+                    if is_row_product(kernel) {
+                        self.expect_stores(kernel, &block);
+                    }
                     self.run_block(kernel, program, &block);
                 }
                 continue;

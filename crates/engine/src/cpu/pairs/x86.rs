@@ -7,7 +7,7 @@ use pulp::x86::V4;
 use pulp::{Arch, f32x16};
 
 use crate::cpu::matmul::Product;
-use crate::cpu::memory::{Block, LINE, Matrix, PANEL};
+use crate::cpu::memory::{Block, LINE, Matrix, PANEL, paired};
 use crate::cpu::strip::STRIP;
 use crate::cpu::transpose::store_transposed;
 
@@ -41,8 +41,7 @@ pub unsafe fn store_column_pairs(from: *const f32, strip: &Block, to: Matrix, tr
     #[repr(align(64))]
     struct Aligned([f32; STRIP]);
 
-    let paired =
-        Block { rows: strip.rows.clone(), cols: strip.cols.start / 2..strip.cols.end.div_ceil(2) };
+    let paired = Block { rows: strip.rows.clone(), cols: paired(strip.cols.clone()) };
     let (width, pitch) = (strip.cols.len(), strip.pitch());
     let mut staged = std::mem::MaybeUninit::<Aligned>::uninit();
     // SAFETY: masked loads touch only the strip's columns, and zero what follows an odd last one.
