@@ -79,9 +79,6 @@ impl Target {
         };
         let are_mostly_numbers =
             2 * spellings.keys().filter(|x| number(x).is_some()).count() > spellings.len();
-        if task.is_none() && are_mostly_numbers {
-            numbers()?;
-        }
         if task.unwrap_or(guess) == Task::Regression {
             let scaling = Scaling::fit(numbers()?.into_iter());
             if !scaling.is_finite() {
@@ -91,6 +88,9 @@ impl Target {
                 if task.is_none() { " (--task classification reads it as classes)" } else { "" };
             notes.push(format!("predicting {shown} as a number{hint}"));
             return Ok(Self::Number { name, scaling: if scale { scaling } else { Scaling::NONE } });
+        }
+        if task.is_none() && are_mostly_numbers {
+            numbers()?;
         }
 
         let mut labels: Vec<_> = spellings.into_values().map(str::to_owned).collect();

@@ -20,6 +20,6 @@ pub use parameters::{Init, Parameters};
 
 /// A number that differs from run to run, as data: a literal would be compiled into CUDA kernels,
 /// and each new value would miss their cache.
-fn setting(value: f64) -> rushlight_autograd::Tensor {
+pub fn setting(value: f64) -> rushlight_autograd::Tensor {
     rushlight_autograd::Tensor::from_slice(&[value as f32], &[])
 }

@@ -142,6 +142,7 @@ pub fn train<M: Monitor>(
         if let Some(loss) = validation_loss
             && best.as_ref().is_none_or(|&(least, _, _)| loss < least)
         {
+            // NaN becomes infinity, which a later epoch can beat.
             best = Some((loss.min(f64::INFINITY), number, weights()?));
         }
         let stale = best.as_ref().map_or(0, |&(_, best, _)| number - best);

@@ -5,7 +5,7 @@ use rushlight_autograd::Tensor;
 use rushlight_data::{Features, Scaling, Values};
 use rushlight_engine::{Backend, Step, check_host_memory};
 use rushlight_nn::loss::{self, CrossEntropy};
-use rushlight_nn::{Activation, Mlp, Module, Optimizer, Parameters, Pass};
+use rushlight_nn::{Activation, Mlp, Module, Optimizer, Parameters, Pass, setting};
 
 use crate::{Distance, Learner, Result, Settings};
 
@@ -85,11 +85,10 @@ pub struct Scaled {
 
 impl Module for Scaled {
     fn forward(&self, x: &Tensor, pass: &mut Pass) -> Tensor {
-        let constant = |value: f64| Tensor::from_slice(&[value as f32], &[]);
         match self.scaling {
             Scaling::NONE => self.mlp.forward(x, pass),
             Scaling { centre, scale } => {
-                self.mlp.forward(&(x * constant(1.0 / scale) + constant(-centre / scale)), pass)
+                self.mlp.forward(&(x * setting(1.0 / scale) + setting(-centre / scale)), pass)
             }
         }
     }
