@@ -118,12 +118,10 @@ def main() -> None:
             standard(name, options)
         ]
     library = Peer("library", options)
-    # Threads that wake together may share a core at first, so these samples are long.
-    patient = argparse.Namespace(device=options.device, seconds=2.0)
-    peak = 2**30 / Peer("peak", options).time(tasks[0], options.precision, patient) / 1e3
-    peak_precision = "f32" if options.device == "cpu" else options.precision
+    patient = argparse.Namespace(device=options.device, seconds=1.0)
+    peak = Peer("peak", options).time(tasks[0], options.precision, patient)
     print(f"{options.device}, {options.precision}: microseconds a step")
-    print(f"the measured {peak_precision} peak is {peak:.0f} GFLOP/s")
+    print(f"the measured peak is {peak:.0f} GFLOP/s")
     columns = "".join(f"{name:>16}" for name in ["rushlight", *peers])
     print(f"{'':10}{columns}{'ratio':>8}{'GFLOP/s':>10}{'of peak':>8}")
     ratios = [compare(task, peers, library, peak, options) for task in tasks]

@@ -1,12 +1,11 @@
 //! A peer for `compare.py`: `timer library` times rushlight's library, `timer candle-nn` a plain
-//! candle loop, and `timer peak` the device's arithmetic. `tasks.py` describes the requests.
+//! candle loop, and `timer peak` gives the device's GFLOP/s. `tasks.py` describes the requests.
 
 mod candle_loop;
 mod library;
-mod peak;
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use rushlight::candle::DType;
@@ -59,15 +58,17 @@ fn main() -> Result<()> {
     for line in std::io::stdin().lines() {
         let line = line?;
         let Request { task, device, precision, seconds } = serde_json::from_str(&line)?;
-        let precision =
-            [Precision::Tf32, Precision::Bf16].into_iter().find(|x| x.to_string() == precision);
+        let precision = Precision::ALL.into_iter().find(|x| x.to_string() == precision);
         let backend = Backend::new(device.parse().map_err(|error| anyhow!("{error}"))?)?;
         let backend = backend.with_precision(precision.unwrap_or_default());
+        if role == "peak" {
+            println!("{}", rushlight_bench::peak(&backend, Duration::from_secs_f64(seconds))?);
+            continue;
+        }
         if !prepared.contains_key(&line) {
             let run = match role.as_str() {
                 "library" => Some(library::prepare(&task, &backend)?),
                 "candle-nn" => candle_loop::prepare(&task, &backend)?,
-                "peak" => Some(peak::prepare(&backend)?),
                 _ => bail!("give one of library, candle-nn and peak"),
             };
             prepared.insert(line.clone(), run);

@@ -15,6 +15,9 @@ pub enum Precision {
 }
 
 impl Precision {
+    /// From the finest to the coarsest.
+    pub const ALL: [Self; 3] = [Self::F32, Self::Tf32, Self::Bf16];
+
     /// How many of an f32's low bits the rounding clears.
     pub fn dropped_bits(self) -> u32 {
         match self {

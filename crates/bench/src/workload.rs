@@ -1,5 +1,10 @@
 //! The networks that are timed.
 
+use candle_core::Device;
+use rushlight_train::{training_flops, weight_bytes};
+
+const MOST_CPU_FLOPS: f64 = 1e11;
+
 /// A network's shape, and the batch that it trains on.
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -36,11 +41,23 @@ impl Workload {
         STANDARD.into_iter().map(workload)
     }
 
-    /// The floating-point operations of a step's matrix products. Each layer has one forward and
-    /// two backward, but the first needs no gradient for its input.
+    /// Whether it is quick enough to run unasked on `device`.
+    pub fn suits(&self, device: &Device) -> bool {
+        !device.is_cpu() || self.flops() <= MOST_CPU_FLOPS
+    }
+
+    /// The floating-point operations of a step's matrix products.
     pub fn flops(&self) -> f64 {
-        let weights = |ends: &[usize]| ends[0] as f64 * ends[1] as f64;
-        let all: f64 = self.widths.windows(2).map(weights).sum();
-        2.0 * self.batch as f64 * (3.0 * all - weights(&self.widths))
+        self.batch as f64 * training_flops(&self.widths)
+    }
+
+    /// What a step must move: its rows in, and the weights and two moments in and out.
+    pub(crate) fn least_bytes(&self) -> f64 {
+        (self.batch * self.widths[0] * size_of::<f32>()) as f64 + 6.0 * weight_bytes(&self.widths)
+    }
+
+    /// The elements of its largest weights or activations.
+    pub(crate) fn largest_array(&self) -> usize {
+        self.widths.windows(2).map(|ends| ends[0] * ends[1].max(self.batch)).max().unwrap_or(0)
     }
 }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use rushlight_data::{Reading, Samples};
-use rushlight_engine::Backend;
 use rushlight_train::Model;
 
 use crate::flags::BackendFlags;
@@ -19,20 +18,22 @@ pub struct Arguments {
     /// As for train. Where the data has a test part, that is used
     pub data: PathBuf,
     #[command(flatten)]
-    backend: BackendFlags,
+    pub backend: BackendFlags,
 }
 
 impl Arguments {
-    pub fn open(&self, keep_empty_rows: bool) -> Result<(Backend, Model, Samples)> {
-        let (backend, model) = (self.backend.open()?, Model::load(&self.model)?);
+    pub fn open(&self, keep_empty_rows: bool) -> Result<(Model, Samples)> {
+        self.backend.check()?;
+        let model = Model::load(&self.model)?;
         let reading = Reading { keep_empty_rows, ..model.encoding().reading() };
-        Ok((backend, model, progress::locate(&self.data)?.test_or_all(reading)?))
+        Ok((model, progress::locate(&self.data)?.test_or_all(reading)?))
     }
 }
 
 pub fn run(arguments: &Arguments, json: bool) -> Result<()> {
-    let (backend, model, samples) = arguments.open(false)?;
+    let (model, samples) = arguments.open(false)?;
     let data = terminal::noting(|notes| model.encoding().labelled(samples, notes))?;
+    let backend = arguments.backend.open_for(model.demand(&data.features))?;
     let scores = model.evaluate(&backend, data)?;
     Ok(if json { terminal::json(&scores) } else { terminal::result(&terminal::scores(&scores)) }?)
 }

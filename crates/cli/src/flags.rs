@@ -5,42 +5,84 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rushlight_autograd::Precision;
-use rushlight_engine::{Backend, DeviceChoice, Executor};
+use rushlight_engine::{Backend, DeviceChoice, Executor, Result, devices};
 use rushlight_nn::Activation;
-use rushlight_train::{Distance, OptimizerKind, Settings};
+use rushlight_train::{Demand, Distance, OptimizerKind, Settings};
+
+use crate::terminal;
 
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
 pub struct BackendFlags {
     /// auto, cpu, cuda[:N] or metal[:N]
-    #[arg(long, default_value = "auto")]
+    #[arg(long, global = true, default_value = "auto")]
     device: DeviceChoice,
     /// The most CPU threads to use [default: every core]
-    #[arg(long, value_name = "N")]
+    #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// What matrix products round to [default: f32, and tf32 for training on CUDA]
-    #[arg(long, value_parser = one_of([("f32", Precision::F32), ("tf32", Precision::Tf32), ("bf16", Precision::Bf16)]))]
-    precision: Option<Precision>,
+    #[arg(long, global = true, value_parser = one_of([("f32", Precision::F32), ("tf32", Precision::Tf32), ("bf16", Precision::Bf16)]))]
+    pub precision: Option<Precision>,
     /// [default: fused, where the device has it]
-    #[arg(long, value_parser = one_of([("fused", Executor::Fused), ("candle", Executor::Candle)]))]
+    #[arg(long, global = true, value_parser = one_of([("fused", Executor::Fused), ("candle", Executor::Candle)]))]
     executor: Option<Executor>,
 }
 
 impl BackendFlags {
-    pub fn open(&self) -> rushlight_engine::Result<Backend> {
-        let backend = Backend::new(self.device)?.with_precision(self.precision.unwrap_or_default());
-        let backend = backend.with_executor(self.executor.unwrap_or(backend.executor()))?;
-        Ok(self.threads.map_or(backend.clone(), |threads| backend.with_threads(threads.get())))
+    /// Under `auto`, a GPU if there is one.
+    pub fn open(&self) -> Result<Backend> {
+        self.open_as(self.device)
     }
 
-    pub fn open_for_training(&self) -> rushlight_engine::Result<Backend> {
-        let backend = self.open()?;
+    /// Opens a named device, so that a missing one is reported before any data is read.
+    pub fn check(&self) -> Result<()> {
+        if self.device == DeviceChoice::Auto { Ok(()) } else { self.open().map(drop) }
+    }
+
+    /// Under `auto`, the device that is estimated to be quicker, with a note that says why.
+    pub fn open_for(&self, demand: Demand) -> Result<Backend> {
+        if self.device != DeviceChoice::Auto {
+            return self.open();
+        }
+        let cpu = self.open_as(DeviceChoice::Cpu)?;
+        let (on_cpu, on_gpu) = (demand.cpu_seconds(cpu.threads()), demand.gpu_seconds());
+        // Even asking whether there is a GPU takes longer than a small job.
+        let backend = if on_cpu <= on_gpu { cpu } else { self.open()? };
+        let is_missing = on_cpu > on_gpu && backend.device().is_cpu();
+        terminal::note(&format!(
+            "chose {}: the estimates are {on_cpu:.2} s on the CPU, and {on_gpu:.2} s on a GPU with its \
+             start-up and copies{}",
+            backend.device_name(),
+            if is_missing { ", but `rushlight devices` lists no CUDA device" } else { "" }
+        ));
+        Ok(backend)
+    }
+
+    /// Under `auto`, every device. They are as for training.
+    pub fn open_each(&self) -> Result<Vec<Backend>> {
+        let choices = match self.device {
+            DeviceChoice::Auto => {
+                devices().iter().filter(|x| x.available).flat_map(|x| x.device.parse()).collect()
+            }
+            named => vec![named],
+        };
+        choices.into_iter().map(|choice| Ok(self.for_training(self.open_as(choice)?))).collect()
+    }
+
+    /// `backend` in the precision that training has by default.
+    pub fn for_training(&self, backend: Backend) -> Backend {
         let has_tf32 = backend.device().is_cuda() && backend.executor() == Executor::Fused;
-        Ok(if has_tf32 && self.precision.is_none() {
+        if has_tf32 && self.precision.is_none() {
             backend.with_precision(Precision::Tf32)
         } else {
             backend
-        })
+        }
+    }
+
+    fn open_as(&self, device: DeviceChoice) -> Result<Backend> {
+        let backend = Backend::new(device)?.with_precision(self.precision.unwrap_or_default());
+        let backend = backend.with_executor(self.executor.unwrap_or(backend.executor()))?;
+        Ok(self.threads.map_or(backend.clone(), |threads| backend.with_threads(threads.get())))
     }
 }
 

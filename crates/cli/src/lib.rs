@@ -5,11 +5,14 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod chart;
 mod devices;
 mod download;
 mod eval;
 mod flags;
+mod page;
 mod predict;
+mod profile;
 mod progress;
 mod terminal;
 mod train;
@@ -38,11 +41,10 @@ enum Command {
     Eval(eval::Arguments),
     /// Write a model's predictions as CSV, one row for each input row
     Predict(predict::Arguments),
-    /// List the devices that can be used
+    /// List the devices, and why a kind is unavailable
     Devices,
-    /// Time work on a device
-    #[command(subcommand)]
-    Bench(bench::Benchmark),
+    /// Show what each device can do, and time training on it
+    Bench(bench::Arguments),
 }
 
 /// Runs the command that the process was started with. Bad usage exits with 2, and failure with 1.
@@ -53,7 +55,7 @@ pub fn main() -> ExitCode {
         Command::Eval(arguments) => eval::run(&arguments, json),
         Command::Predict(arguments) => predict::run(&arguments, json),
         Command::Devices => devices::run(json),
-        Command::Bench(benchmark) => bench::run(benchmark, json),
+        Command::Bench(arguments) => bench::run(arguments, json),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

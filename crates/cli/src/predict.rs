@@ -30,9 +30,9 @@ pub fn run(Arguments { out, subject }: &Arguments, json: bool) -> Result<()> {
             out.display()
         );
     }
-    let (backend, model, samples) = subject.open(true)?;
+    let (model, samples) = subject.open(true)?;
     let features = terminal::noting(|notes| model.encoding().features(samples, notes))?;
-    let rows = features.rows;
+    let (backend, rows) = (subject.backend.open_for(model.demand(&features))?, features.rows);
     let predictions = model.predict(&backend, features)?;
     let labels = match &model.encoding().target {
         Target::Classes { labels, .. } => &labels[..],

@@ -33,6 +33,34 @@ pub fn result(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(line))
 }
 
+/// Cells of text. The first column names the rows.
+pub struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// With the columns aligned.
+    pub fn lines(&self) -> Vec<String> {
+        let all = || [&self.header].into_iter().chain(&self.rows);
+        let width =
+            |col| all().filter_map(|row| row.get(col)).map(|x: &String| x.chars().count()).max();
+        let widths: Vec<_> = (0..).map_while(width).collect();
+        let cell = |(col, (text, &width)): (_, (&String, &usize))| match col {
+            0 => format!("{text:<width$}"),
+            _ => format!("  {text:>width$}"),
+        };
+        let line =
+            |row: &Vec<String>| row.iter().zip(&widths).enumerate().map(cell).collect::<String>();
+        all().map(|row| line(row).trim_end().to_owned()).collect()
+    }
+}
+
+/// A table on standard output.
+pub fn table(table: &Table) -> io::Result<()> {
+    table.lines().iter().try_for_each(|line| result(line))
+}
+
 /// One line of JSON on standard output.
 pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string(value)?)

@@ -9,11 +9,13 @@ use clap::Args;
 use rushlight_autograd::Precision;
 use rushlight_data::{Choices, Encoding, Labelled, Reading, Source, Task};
 use rushlight_train::{
-    Distance, Error, Job, Model, RunFolder, Schedule, Scores, Settings, Validation, fit,
+    Distance, Error, Job, Model, Profile, RunFolder, Schedule, Scores, Settings, Stage, Validation,
+    fit,
 };
 use serde::Serialize;
 
 use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, one_of, share};
+use crate::profile::Times;
 use crate::{progress, terminal};
 
 const SCHEDULES: [(&str, Schedule); 4] = [
@@ -67,6 +69,9 @@ pub struct Arguments {
     /// Start from these safetensors weights
     #[arg(long, value_name = "FILE")]
     init: Option<PathBuf>,
+    /// Show where the time went, and the most that a faster device could gain
+    #[arg(long)]
+    profile: bool,
     #[command(flatten)]
     columns: ColumnFlags,
     #[command(flatten)]
@@ -75,7 +80,7 @@ pub struct Arguments {
     backend: BackendFlags,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Columns")]
 struct ColumnFlags {
     /// The column to predict, by name or position from 1 [default: the last]
@@ -127,32 +132,41 @@ struct Summary {
     rows_per_second: f64,
     validation: Option<Scores>,
     test: Option<Scores>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<Times>,
 }
 
 pub fn run(arguments: Arguments, json: bool) -> Result<()> {
-    let start = Instant::now();
-    let backend = arguments.backend.open_for_training()?;
+    let (start, mut profile) = (Instant::now(), Profile::start(arguments.profile));
+    arguments.backend.check()?;
+    profile.lap(Stage::Starting);
     let source = progress::locate(&arguments.data)?;
     let folder = match &arguments.out {
         Some(path) => RunFolder::at(path, arguments.force)?,
         None => RunFolder::numbered(Path::new("runs"), &run_name(&arguments.data))?,
     };
-    let (job, test) = terminal::noting(|notes| prepare(arguments, &source, notes))?;
+    let (job, test) = terminal::noting(|notes| prepare(&arguments, &source, &mut profile, notes))?;
+    let backend = arguments.backend.for_training(arguments.backend.open_for(job.demand())?);
+    profile.lap(Stage::Starting);
 
     let wants_validation = !matches!(job.validation, Validation::Share(0.0));
     let mut progress = progress::Training::new(&backend);
     let fitted =
-        fit(&backend, job, &mut |event| progress.show(event)).map_err(|error| match error {
-            Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
-            other => other.into(),
+        fit(&backend, job, &mut profile, &mut |event| progress.show(event)).map_err(|error| {
+            match error {
+                Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
+                other => other.into(),
+            }
         })?;
     drop(progress);
     if wants_validation && fitted.history.kept.validation.is_none() {
         terminal::note("there were too few rows to set any aside for validation");
     }
     folder.save(&fitted)?;
+    profile.lap(Stage::Saving);
     let test =
         test.map(|test| fitted.model.evaluate(&backend.with_precision(Precision::F32), test));
+    profile.lap(Stage::Validation);
 
     let summary = Summary {
         run: folder.path().display().to_string(),
@@ -166,20 +180,23 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
         rows_per_second: fitted.history.rows_per_second,
         validation: fitted.history.kept.validation,
         test: test.transpose()?,
+        profile: arguments.profile.then(|| Times::of(&profile)),
     };
     Ok(if json { terminal::json(&summary) } else { summary.print() }?)
 }
 
 /// Reads all the data, the test part too, so that no fault in it waits for the end of training.
 fn prepare(
-    arguments: Arguments,
+    arguments: &Arguments,
     source: &Source,
+    profile: &mut Profile,
     notes: &mut Vec<String>,
 ) -> Result<(Job, Option<Labelled>)> {
     let ColumnFlags { target, task, drop, categorical, no_scale, header, no_header } =
-        arguments.columns;
+        arguments.columns.clone();
     let samples = source
         .train(Reading { header: (header || no_header).then_some(header), ..Reading::default() })?;
+    profile.lap(Stage::Reading);
     // Weights fit only the inputs that they were trained on.
     let inherited =
         arguments.init.as_deref().filter(|_| !no_scale).map(Model::encoding_in).transpose()?;
@@ -201,19 +218,22 @@ fn prepare(
         }
     };
     let data = encoding.labelled(samples, notes)?;
-    let test = source
-        .test()?
-        .filter(|test| test.has_labels())
-        .map(|test| encoding.labelled(test, notes))
-        .transpose()?;
+    profile.lap(Stage::Preparing);
+    let mut labelled = |samples| {
+        profile.lap(Stage::Reading);
+        let data = encoding.labelled(samples, notes);
+        profile.lap(Stage::Preparing);
+        data
+    };
+    let test = source.test()?.filter(|test| test.has_labels()).map(&mut labelled).transpose()?;
     let validation = match &arguments.validation {
         HeldOut::Share(share) => Validation::Share(*share),
-        HeldOut::File(path) => Validation::Rows(
-            encoding.labelled(progress::locate(path)?.test_or_all(encoding.reading())?, notes)?,
-        ),
+        HeldOut::File(path) => {
+            Validation::Rows(labelled(progress::locate(path)?.test_or_all(encoding.reading())?)?)
+        }
     };
     let settings = Settings {
-        hidden: arguments.hidden.0,
+        hidden: arguments.hidden.0.clone(),
         schedule: arguments.schedule,
         warm_up: arguments.warmup,
         distance: arguments.loss,
@@ -223,7 +243,7 @@ fn prepare(
         shuffle: !arguments.no_shuffle,
         ..arguments.step.settings()
     };
-    Ok((Job { encoding, data, validation, init: arguments.init, settings }, test))
+    Ok((Job { encoding, data, validation, init: arguments.init.clone(), settings }, test))
 }
 
 fn run_name(data: &Path) -> String {
@@ -240,6 +260,7 @@ impl Summary {
         let Self { run, epochs, kept_epoch, seconds, .. } = self;
         terminal::result(&format!(
             "saved epoch {kept_epoch} of {epochs} in {run}, after {seconds:.2} s"
-        ))
+        ))?;
+        self.profile.as_ref().map_or(Ok(()), Times::print)
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use candle_core::Device;
 use rushlight_autograd::Precision;
 
-use crate::devices::{self, DeviceChoice};
+use crate::devices::{self, DeviceChoice, DeviceInfo};
 use crate::{Error, Result};
 
 /// What replays a step.
@@ -87,7 +87,18 @@ impl Backend {
         devices::check_memory(self.name, &self.device, bytes)
     }
 
-    pub(crate) fn threads(&self) -> usize {
+    /// The most threads that the fused CPU executor uses.
+    pub fn threads(&self) -> usize {
         self.threads
+    }
+
+    /// What the device is.
+    pub fn info(&self) -> DeviceInfo {
+        devices::describe(self.name).expect("an open device is listed")
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn with_device(&self, device: Device) -> Self {
+        Self { device, ..self.clone() }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use candle_core::Device;
+use rushlight_autograd::Precision;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use crate::{Error, Result};
@@ -52,7 +53,7 @@ impl fmt::Display for DeviceChoice {
 }
 
 /// A device, or a kind of device that cannot be had.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct DeviceInfo {
     /// The name that selects it.
     pub device: String,
@@ -60,43 +61,93 @@ pub struct DeviceInfo {
     pub available: bool,
     /// What it is, or why it cannot be used.
     pub description: String,
+    /// A CPU's usable cores, or a GPU's multiprocessors, where they are known.
+    pub cores: Option<usize>,
+    /// The floats that move together, in a SIMD vector or a warp.
+    pub lanes: Option<usize>,
+    /// In bytes.
+    pub memory: Option<usize>,
+    /// Those in which its hardware multiplies. The others are imitated by rounding.
+    pub precisions: Vec<Precision>,
 }
+
+/// The devices of one kind, still without their names, or why there is none.
+pub type Found = Result<Vec<DeviceInfo>, String>;
 
 /// The CPU, and each CUDA and Metal device or the reason that there is none.
 pub fn devices() -> Vec<DeviceInfo> {
-    let system =
-        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
-    let brand = system.cpus().first().map_or("CPU", |cpu| cpu.brand().trim());
-    let description = format!("{brand}, {} cores, {}", cores(), crate::cpu::instruction_set());
-    let mut all = vec![DeviceInfo { device: "cpu".to_owned(), available: true, description }];
+    let mut all = vec![cpu()];
     for (kind, found) in [("cuda", cuda_devices()), ("metal", metal_devices())] {
+        let named = |(ordinal, info)| DeviceInfo { device: format!("{kind}:{ordinal}"), ..info };
         match found {
-            Ok(found) => all.extend(found.into_iter().enumerate().map(|(ordinal, description)| {
-                DeviceInfo { device: format!("{kind}:{ordinal}"), available: true, description }
-            })),
+            Ok(found) => all.extend(found.into_iter().enumerate().map(named)),
             Err(description) => {
-                all.push(DeviceInfo { device: kind.to_owned(), available: false, description });
+                all.push(DeviceInfo { device: kind.to_owned(), description, ..Default::default() });
             }
         }
     }
     all
 }
 
+/// Asks about no other kind of device, since starting a driver is slow.
+pub fn describe(choice: DeviceChoice) -> Result<DeviceInfo> {
+    let (found, ordinal) = match choice {
+        DeviceChoice::Auto | DeviceChoice::Cpu => return Ok(cpu()),
+        DeviceChoice::Cuda(ordinal) => (cuda_devices(), ordinal),
+        DeviceChoice::Metal(ordinal) => (metal_devices(), ordinal),
+    };
+    let device = choice.to_string();
+    let reason = match found {
+        Ok(found) if ordinal < found.len() => {
+            return Ok(DeviceInfo { device, ..found[ordinal].clone() });
+        }
+        Ok(found) => format!("the last such device is number {}", found.len() - 1),
+        Err(reason) => reason,
+    };
+    Err(Error::Unavailable { device, reason })
+}
+
+fn cpu() -> DeviceInfo {
+    let system = System::new_with_specifics(ram().with_cpu(CpuRefreshKind::nothing()));
+    let brand = system.cpus().first().map_or("CPU", |cpu| cpu.brand().trim());
+    let (instructions, lanes) = crate::cpu::instruction_set();
+    let allowed = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    DeviceInfo {
+        device: "cpu".to_owned(),
+        available: true,
+        description: format!("{brand}, {instructions}"),
+        cores: Some(cores()),
+        lanes: Some(lanes),
+        memory: Some(system.total_memory().min(allowed) as usize),
+        precisions: crate::cpu::precisions(),
+    }
+}
+
 #[cfg(feature = "cuda")]
 use crate::cuda::device::describe_all as cuda_devices;
 
 #[cfg(not(feature = "cuda"))]
-fn cuda_devices() -> Result<Vec<String>, String> {
+fn cuda_devices() -> Found {
     Err("this build has no CUDA; build it with `cargo build --release --features cuda`".to_owned())
 }
 
-fn metal_devices() -> Result<Vec<String>, String> {
-    #[cfg(target_os = "macos")]
-    return match candle_metal_kernels::metal::Device::all().len() {
-        0 => Err("no Metal device was found".to_owned()),
-        count => Ok(vec!["Metal GPU".to_owned(); count]),
+#[cfg(target_os = "macos")]
+fn metal_devices() -> Found {
+    let describe = |device: &candle_metal_kernels::metal::Device| DeviceInfo {
+        available: true,
+        description: "Metal GPU".to_owned(),
+        memory: Some(device.recommended_max_working_set_size()),
+        precisions: vec![Precision::F32],
+        ..Default::default()
     };
-    #[cfg(not(target_os = "macos"))]
+    match &candle_metal_kernels::metal::Device::all()[..] {
+        [] => Err("no Metal device was found".to_owned()),
+        all => Ok(all.iter().map(describe).collect()),
+    }
+}
+
+#[cfg(not(target_os = "macos"))]
+fn metal_devices() -> Found {
     Err("Metal needs macOS".to_owned())
 }
 
@@ -110,26 +161,18 @@ pub fn resolve(choice: DeviceChoice) -> DeviceChoice {
 }
 
 pub fn open(choice: DeviceChoice) -> Result<Device> {
-    // candle panics on an ordinal that Metal does not have.
-    let check = |found: Result<Vec<String>, String>, ordinal: usize| {
-        let reason = match found {
-            Ok(found) if ordinal < found.len() => return Ok(()),
-            Ok(found) => format!("the last such device is number {}", found.len() - 1),
-            Err(reason) => reason,
-        };
-        Err(Error::Unavailable { device: choice.to_string(), reason })
-    };
     match choice {
         DeviceChoice::Auto | DeviceChoice::Cpu => Ok(Device::Cpu),
         DeviceChoice::Cuda(ordinal) => {
-            check(cuda_devices(), ordinal)?;
+            describe(choice)?;
             #[cfg(feature = "cuda")]
-            return crate::cuda::device::open(ordinal);
+            return crate::cuda::device::open(ordinal, 0);
             #[cfg(not(feature = "cuda"))]
-            unreachable!("this build lists no CUDA device")
+            unreachable!("this build does not list cuda:{ordinal}")
         }
         DeviceChoice::Metal(ordinal) => {
-            check(metal_devices(), ordinal)?;
+            // candle panics on an ordinal that Metal does not have.
+            describe(choice)?;
             Ok(Device::new_metal(ordinal)?)
         }
     }
@@ -167,9 +210,12 @@ pub fn check_memory(name: DeviceChoice, device: &Device, needed: usize) -> Resul
     }
 }
 
+fn ram() -> RefreshKind {
+    RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram())
+}
+
 fn free_host_memory() -> usize {
-    let ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = System::new_with_specifics(ram);
+    let system = System::new_with_specifics(ram());
     let allowed =
         system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
     system.available_memory().min(allowed.unwrap_or(u64::MAX)) as usize

@@ -13,6 +13,7 @@ mod error;
 mod graph;
 mod order;
 mod plan;
+pub mod probe;
 mod runner;
 mod step;
 mod unfused;

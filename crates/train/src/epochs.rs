@@ -9,7 +9,7 @@ use rushlight_engine::{Backend, Order, Step};
 use rushlight_nn::Parameters;
 
 use crate::weights::is_finite;
-use crate::{Error, Result};
+use crate::{Error, Result, Stage};
 
 const SHUFFLE_STREAM: u32 = u32::MAX - 2;
 /// How often a long epoch reports. Where an epoch is cut does not change its result.
@@ -103,6 +103,9 @@ pub trait Monitor {
     /// The result of validation, with its loss, if there are rows to validate on.
     fn validate(&mut self) -> Result<Option<(Self::Validation, f64)>>;
 
+    /// The time since the last call went on this stage.
+    fn lap(&mut self, _: Stage) {}
+
     /// A break at the end of an epoch ends the run.
     fn report(&mut self, event: Event<Self::Validation>) -> ControlFlow<()>;
 }
@@ -145,6 +148,7 @@ pub fn train<M: Monitor>(
             // NaN becomes infinity, which a later epoch can beat.
             best = Some((loss.min(f64::INFINITY), number, weights()?));
         }
+        monitor.lap(Stage::Validation);
         let stale = best.as_ref().map_or(0, |&(_, best, _)| number - best);
         let is_patient = run.course.patience.is_none_or(|patience| stale < patience.max(1));
         if monitor.report(Event::Finished(&epochs[number - 1])).is_break() || !is_patient {
@@ -189,6 +193,7 @@ impl Run<'_> {
             Key::new(seed, number as u64, SHUFFLE_STREAM).shuffle(&mut rows);
         }
         let order = Order::new(rows, self.backend)?;
+        monitor.lap(Stage::Preparing);
         let (mut done, mut losses) = (0, Vec::new());
         while done < order.count() {
             let (start, rows) =
@@ -205,6 +210,7 @@ impl Run<'_> {
             losses.extend(latest);
             done += rows;
         }
+        monitor.lap(Stage::Update);
         Ok(total_over_rows(&losses, batch, done) / done as f64)
     }
 

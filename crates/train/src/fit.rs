@@ -5,12 +5,18 @@ use std::path::PathBuf;
 
 use rushlight_autograd::Precision;
 use rushlight_data::{Encoding, Labelled, Target};
-use rushlight_engine::Backend;
+use rushlight_engine::{Backend, Order};
 
 use crate::epochs::{self, Course, Monitor};
 use crate::model::Scorer;
 use crate::split::split;
-use crate::{Event, History, Model, Network, Objective, Result, Scores, Settings, load_weights};
+use crate::{
+    Demand, Event, Examples, History, Model, Network, Objective, Profile, Result, Scores, Settings,
+    Stage, load_weights,
+};
+
+/// The steps that a profile times at once: enough that starting them counts for little.
+const PROFILED_STEPS: usize = 32;
 
 /// What to learn from, and how.
 #[derive(Debug)]
@@ -45,41 +51,69 @@ pub struct Fitted {
     pub history: History<Scores>,
 }
 
+impl Job {
+    /// What training asks of a device.
+    pub fn demand(&self) -> Demand {
+        let Self { encoding, data, validation, settings, .. } = self;
+        let rows = ((1.0 - validation.share()) * data.rows.len() as f64).ceil() as usize;
+        let (batch, _, steps) = settings.course_for(rows);
+        let widths = settings.widths(encoding.width(), encoding.target.width());
+        Demand::of_training(&widths, &data.features, batch, steps)
+    }
+}
+
+impl Validation {
+    fn share(&self) -> f64 {
+        if let Self::Share(share) = *self { share } else { 0.0 }
+    }
+}
+
 /// Trains a network. Validation is in f32, whatever the precision of training.
-pub fn fit(backend: &Backend, job: Job, report: &mut dyn FnMut(Event<Scores>)) -> Result<Fitted> {
+pub fn fit(
+    backend: &Backend,
+    job: Job,
+    profile: &mut Profile,
+    report: &mut dyn FnMut(Event<Scores>),
+) -> Result<Fitted> {
     let Job { encoding, data, validation, init, settings } = job;
     let network = Network::new(&settings, encoding.width(), encoding.target.width())?;
     init.map(|path| load_weights(&network.parameters, path)).transpose()?;
     let model = Model { encoding, network };
-
-    let share = if let Validation::Share(share) = validation { share } else { 0.0 };
-    let (rows, held_out) = split(&data, &model.encoding.target, share, settings.seed);
-    let batch = settings.batch_for(rows.len());
-    let epochs = settings.epochs_for(rows.len().div_ceil(batch));
-    let steps = (epochs as u64).saturating_mul(rows.len().div_ceil(batch) as u64);
+    let (rows, held_out) = split(&data, &model.encoding.target, validation.share(), settings.seed);
+    let (batch, epochs, steps) = settings.course_for(rows.len());
     let (targets, objective, loss_scale) = training_targets(&model.encoding.target, &data.targets);
-    let scaling = data.features.scaling;
-    let learner = model.network.learner(
-        backend,
-        (data.features, targets, objective),
-        &settings,
-        (batch, steps),
-    )?;
+    profile.lap(Stage::Preparing);
 
+    let examples = Examples::upload(backend, data.features, targets, objective)?;
+    profile.lap(Stage::Copying);
+
+    let learner = model.network.learner(backend, &examples, &settings, (batch, steps))?;
     let exact = backend.with_precision(Precision::F32);
     let scorer = match validation {
         Validation::Rows(other) => Some(Scorer::of_all(&exact, &model, other)?),
         Validation::Share(_) if held_out.is_empty() => None,
         Validation::Share(_) => {
-            let inputs = (learner.data[0].1.clone(), scaling);
+            let inputs = (examples.x.clone(), examples.scaling);
             Some(Scorer::new(&exact, &model, inputs, &data.targets, held_out)?)
         }
     };
+    profile.lap(Stage::Compiling);
+
+    let sample: Vec<_> = rows.iter().cycle().take(batch * PROFILED_STEPS).copied().collect();
     let (shuffle, patience) = (settings.shuffle.then_some(settings.seed), settings.patience);
     let course = Course { rows, batch, epochs, shuffle, patience, loss_scale };
-    let parameters = &model.network.parameters;
-    let history =
-        epochs::train(backend, learner, parameters, course, &mut Scoring { scorer, report })?;
+    let (parameters, mut monitor) =
+        (&model.network.parameters, Scoring { scorer, profile, report });
+    let history = epochs::train(backend, learner, parameters, course, &mut monitor)?;
+    profile.lap(Stage::Validation);
+
+    if profile.divides_steps {
+        // A network of its own, so that these steps leave the trained one alone.
+        let twin = Network::new(&settings, model.encoding.width(), model.encoding.target.width())?;
+        let whole = twin.learner(backend, &examples, &settings, (batch, steps))?;
+        let graph = (twin.loss(&examples, &settings, batch)?, &twin.parameters.trainable()[..]);
+        profile.divide_steps(backend, (&examples, &Order::new(sample, backend)?), graph, whole)?;
+    }
     Ok(Fitted { model, history })
 }
 
@@ -99,6 +133,7 @@ fn training_targets(target: &Target, values: &[f64]) -> (Vec<f32>, Objective, f3
 
 struct Scoring<'a, 'b> {
     scorer: Option<Scorer<'a>>,
+    profile: &'b mut Profile,
     report: &'b mut dyn FnMut(Event<Scores>),
 }
 
@@ -108,6 +143,10 @@ impl Monitor for Scoring<'_, '_> {
     fn validate(&mut self) -> Result<Option<(Scores, f64)>> {
         let scores = self.scorer.as_ref().map(Scorer::score).transpose()?;
         Ok(scores.map(|scores| (scores, scores.loss())))
+    }
+
+    fn lap(&mut self, stage: Stage) {
+        self.profile.lap(stage);
     }
 
     fn report(&mut self, event: Event<Scores>) -> ControlFlow<()> {

@@ -4,8 +4,9 @@ use candle_core::Tensor as Data;
 use rushlight_data::{Encoding, Features, Labelled, Scaling};
 use rushlight_engine::{Backend, Order};
 
-use crate::network::{Scaled, upload};
-use crate::{Network, Predictions, Predictor, Result, Scores};
+use crate::examples::upload;
+use crate::network::Scaled;
+use crate::{Demand, Network, Predictions, Predictor, Result, Scores};
 
 /// All that prediction needs.
 #[derive(Debug)]
@@ -18,6 +19,12 @@ impl Model {
     /// How samples become this model's inputs and targets.
     pub fn encoding(&self) -> &Encoding {
         &self.encoding
+    }
+
+    /// What predicting from `features` asks of a device.
+    pub fn demand(&self, features: &Features) -> Demand {
+        let (inputs, outputs) = (self.encoding.width(), self.encoding.target.width());
+        Demand::of_prediction(&[&[inputs], &self.network.hidden[..], &[outputs]].concat(), features)
     }
 
     /// The answer for every row.
@@ -42,6 +49,7 @@ pub struct Scorer<'a> {
 }
 
 impl<'a> Scorer<'a> {
+    /// Compiles its step at once.
     pub fn new(
         backend: &Backend,
         model: &'a Model,
@@ -51,7 +59,9 @@ impl<'a> Scorer<'a> {
     ) -> Result<Self> {
         let targets = rows.iter().map(|&row| targets[row as usize]).collect();
         let predictor = Predictor::quick_to_start(backend, model.network.after(scaling));
-        Ok(Self { model, predictor, inputs, order: Order::new(rows, backend)?, targets })
+        let order = Order::new(rows, backend)?;
+        predictor.with_step(&inputs, &order, |_| Ok(()))?;
+        Ok(Self { model, predictor, inputs, order, targets })
     }
 
     pub fn of_all(

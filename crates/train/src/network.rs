@@ -2,24 +2,15 @@
 
 use candle_core::Tensor as Data;
 use rushlight_autograd::Tensor;
-use rushlight_data::{Features, Scaling, Values};
+use rushlight_data::Scaling;
 use rushlight_engine::{Backend, Step, check_host_memory};
 use rushlight_nn::loss::{self, CrossEntropy};
 use rushlight_nn::{Activation, Mlp, Module, Optimizer, Parameters, Pass, setting};
 
-use crate::{Distance, Learner, Result, Settings};
+use crate::{Distance, Examples, Learner, Objective, Result, Settings};
 
 /// The weights, the best ones so far, and the copies made in loading and saving them.
 const HOST_COPIES_OF_WEIGHTS: usize = 4;
-
-/// What the targets are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Objective {
-    /// A class index for each row.
-    Classes,
-    /// A number for each output.
-    Numbers,
-}
 
 /// Linear and activation layers.
 #[derive(Clone, Debug)]
@@ -34,7 +25,7 @@ impl Network {
     /// A new network for `settings`, unless it is too large for memory.
     pub fn new(settings: &Settings, inputs: usize, outputs: usize) -> Result<Self> {
         let Settings { ref hidden, activation, dropout, seed, .. } = *settings;
-        let widths = [&[inputs], &hidden[..], &[outputs]].concat();
+        let widths = settings.widths(inputs, outputs);
         check_host_memory((weight_bytes(&widths) * HOST_COPIES_OF_WEIGHTS as f64) as usize)?;
         let parameters = Parameters::new(seed);
         let mlp = Mlp::new(&parameters, &widths, activation)?.with_dropout(dropout);
@@ -45,18 +36,28 @@ impl Network {
     pub fn learner(
         &self,
         backend: &Backend,
-        (features, targets, objective): (Features, Vec<f32>, Objective),
+        examples: &Examples,
         settings: &Settings,
         (batch, steps): (usize, u64),
     ) -> Result<Learner> {
-        let (model, x) = (self.after(features.scaling), upload(features, backend)?);
-        let output = model.forward(&Tensor::input("x", &[batch, x.dim(1)?]), &mut Pass::training());
+        let loss = self.loss(examples, settings, batch)?;
+        let updates = settings.optimizer(steps).minimize(&loss, &self.parameters)?;
+        Ok(examples.learner(Step::compile(backend, &[loss], &updates)?.with_seed(settings.seed)))
+    }
+
+    /// The training loss on a batch of `examples`.
+    pub(crate) fn loss(
+        &self,
+        examples: &Examples,
+        settings: &Settings,
+        batch: usize,
+    ) -> Result<Tensor> {
+        let input =
+            |name, values: &Data| Tensor::input(name, &[&[batch], &values.dims()[1..]].concat());
+        let (x, y) = (input("x", &examples.x), input("y", &examples.y));
+        let output = self.after(examples.scaling).forward(&x, &mut Pass::training());
         output.check()?;
-        let y = Tensor::input(
-            "y",
-            if objective == Objective::Classes { &output.shape()[..1] } else { output.shape() },
-        );
-        let loss = match (objective, settings.distance) {
+        Ok(match (examples.objective, settings.distance) {
             (Objective::Classes, _) => {
                 CrossEntropy { smoothing: settings.label_smoothing, ..Default::default() }
                     .of(&output, &y)
@@ -64,12 +65,7 @@ impl Network {
             (_, Distance::Squared) => loss::mse(&output, &y),
             (_, Distance::Absolute) => loss::mae(&output, &y),
             (_, Distance::Huber) => loss::huber(&output, &y, 1.0),
-        };
-        let updates = settings.optimizer(steps).minimize(&loss, &self.parameters)?;
-        let step = Step::compile(backend, &[loss], &updates)?.with_seed(settings.seed);
-        let y =
-            Data::from_vec(targets, [&x.dims()[..1], &y.shape()[1..]].concat(), backend.device())?;
-        Ok(Learner { step, data: vec![("x".to_owned(), x), ("y".to_owned(), y)] })
+        })
     }
 
     /// This network, on inputs that still need `scaling`.
@@ -94,7 +90,7 @@ impl Module for Scaled {
     }
 }
 
-/// As a float, so that absurd widths do not overflow it.
+/// The bytes of a network of these widths, as a float so that absurd widths do not overflow it.
 pub fn weight_bytes(widths: &[usize]) -> f64 {
     widths
         .windows(2)
@@ -102,22 +98,9 @@ pub fn weight_bytes(widths: &[usize]) -> f64 {
         .sum()
 }
 
-/// The values of `features` as a matrix on the device, still to be scaled.
-pub fn upload(features: Features, backend: &Backend) -> Result<Data> {
-    fn of<T: candle_core::WithDType>(
-        values: Vec<T>,
-        rows: usize,
-        backend: &Backend,
-    ) -> Result<Data> {
-        if !backend.device().is_cpu() {
-            backend.check_memory(size_of_val(&values[..]))?;
-        }
-        let width = values.len() / rows;
-        Ok(Data::from_vec(values, (rows, width), backend.device())?)
-    }
-    match features.values {
-        Values::U8(values) => of(values, features.rows, backend),
-        Values::F32(values) => of(values, features.rows, backend),
-        Values::F64(values) => of(values, features.rows, backend),
-    }
+/// The floating-point operations of the products that train such a network on one row. Each layer
+/// has one forward and two backward, but the first needs no gradient for its input.
+pub fn training_flops(widths: &[usize]) -> f64 {
+    let weights = |ends: &[usize]| ends[0] as f64 * ends[1] as f64;
+    2.0 * (3.0 * widths.windows(2).map(weights).sum::<f64>() - weights(widths))
 }

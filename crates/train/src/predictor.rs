@@ -51,6 +51,16 @@ impl<M: Module> Predictor<M> {
     }
 
     pub(crate) fn predict_rows(&self, x: &Data, order: &Order) -> Result<Data> {
+        self.with_step(x, order, |step| Ok(step.run_in_order(&[("x", x)], order)?.remove(0)))
+    }
+
+    /// Lends the step for these rows, compiling it if it is new.
+    pub(crate) fn with_step<T>(
+        &self,
+        x: &Data,
+        order: &Order,
+        work: impl FnOnce(&mut Step) -> Result<T>,
+    ) -> Result<T> {
         let batch = match order.count() {
             few @ ..=MODEST_BATCH => few.next_power_of_two(),
             many => many.div_ceil(many.div_ceil(self.largest_batch)).next_multiple_of(MODEST_BATCH),
@@ -71,7 +81,7 @@ impl<M: Module> Predictor<M> {
                 new.insert(Step::compile(&self.backend, &[output], &[])?)
             }
         };
-        Ok(step.run_in_order(&[("x", x)], order)?.remove(0))
+        work(step)
     }
 }
 

@@ -108,13 +108,18 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(crate) fn batch_for(&self, rows: usize) -> usize {
-        self.batch.unwrap_or((rows / 64).next_power_of_two().clamp(32, 128)).clamp(1, rows)
+    pub(crate) fn widths(&self, inputs: usize, outputs: usize) -> Vec<usize> {
+        [&[inputs], &self.hidden[..], &[outputs]].concat()
     }
 
-    pub(crate) fn epochs_for(&self, steps_per_epoch: usize) -> usize {
-        self.epochs
-            .unwrap_or(STEPS_WANTED.div_ceil(steps_per_epoch).clamp(FEWEST_EPOCHS, MOST_EPOCHS))
+    /// The batch, the epochs and all the steps of a run on so many rows.
+    pub(crate) fn course_for(&self, rows: usize) -> (usize, usize, u64) {
+        let batch =
+            self.batch.unwrap_or((rows / 64).next_power_of_two().clamp(32, 128)).clamp(1, rows);
+        let steps = rows.div_ceil(batch);
+        let epochs =
+            self.epochs.unwrap_or(STEPS_WANTED.div_ceil(steps).clamp(FEWEST_EPOCHS, MOST_EPOCHS));
+        (batch, epochs, (epochs as u64).saturating_mul(steps as u64))
     }
 
     /// The optimiser of a run of `steps`.

@@ -183,12 +183,23 @@ unsafe fn reduce_rows(how: Reduction, source: Matrix, block: &Block, out: &mut [
         let (first, end) = (segment * SEGMENT, source.cols.min((segment + 1) * SEGMENT));
         let whole_lines = end - end % LINE;
         for (row, out) in block.rows.clone().zip(out.chunks_exact_mut(block.pitch())) {
-            // SAFETY: callers ask for columns of one line of the source.
+            // SAFETY: callers ask for columns of one panel of the source.
             let part = |col: usize, count| unsafe { from_raw_parts(source.at(row, col), count) };
             let mut total = identity(how);
             if first < whole_lines {
                 let mut lanes = [total; LINE];
-                for col in (first..whole_lines).step_by(LINE) {
+                let whole_panels = end - end % PANEL;
+                if first < whole_panels {
+                    // Four vectors of totals hide the latency of combining.
+                    let mut wide = [total; PANEL];
+                    for col in (first..whole_panels).step_by(PANEL) {
+                        zip_lines(&mut wide, part(col, PANEL), |lane, term| combine(how, lane, term));
+                    }
+                    for line in wide.chunks_exact(LINE) {
+                        zip_lines(&mut lanes, line, |lane, term| combine(how, lane, term));
+                    }
+                }
+                for col in (whole_panels..whole_lines).step_by(LINE) {
                     zip_lines(&mut lanes, part(col, LINE), |lane, term| combine(how, lane, term));
                 }
                 for half in [8, 4, 2, 1] {

@@ -167,7 +167,7 @@ impl Matrix {
     }
 }
 
-/// Some rows of one panel of a kernel's result: at most 64 by 64.
+/// Some rows of one panel of a kernel's result, at most 64 by 64, or a stretch of a vector.
 #[derive(Clone, Debug)]
 pub struct Block {
     pub rows: Range<usize>,

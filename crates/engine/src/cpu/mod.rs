@@ -17,6 +17,7 @@ mod moves;
 mod pace;
 mod pairs;
 mod prefetch;
+pub mod probes;
 mod program;
 mod scatter;
 mod shares;
@@ -52,6 +53,12 @@ const MOST_GROUPS: usize = 64;
 /// The planner's view of this executor, at a precision.
 pub struct Cpu(pub Precision);
 
+impl Cpu {
+    fn has_pairs(&self) -> bool {
+        self.0 == Precision::Bf16 && pairs::has_instructions()
+    }
+}
+
 impl Target for Cpu {
     fn partial_groups(&self, batch: usize, sums: &[(usize, usize)]) -> Option<usize> {
         let elements: usize = sums.iter().map(|(rows, cols)| rows * cols).sum();
@@ -65,7 +72,7 @@ impl Target for Cpu {
 
     fn operand_layout(&self, side: Side, transposed: bool, _: Work) -> Layout {
         let packing = match transposed == (side == Side::Left) {
-            _ if self.0 != Precision::Bf16 || !pairs::has_instructions() => Packing::None,
+            _ if !self.has_pairs() => Packing::None,
             true => Packing::RowPairs,
             false => Packing::ColumnPairs,
         };
@@ -79,17 +86,22 @@ impl Target for Cpu {
     }
 }
 
-/// The widest SIMD instructions that this processor has.
-pub fn instruction_set() -> &'static str {
+/// The widest SIMD instructions that this processor has, and the floats in their vectors.
+pub fn instruction_set() -> (&'static str, usize) {
     match Arch::new() {
         #[cfg(target_arch = "x86_64")]
-        Arch::V4(_) => "AVX-512",
+        Arch::V4(_) => ("AVX-512", 16),
         #[cfg(target_arch = "x86_64")]
-        Arch::V3(_) => "AVX2",
+        Arch::V3(_) => ("AVX2", 8),
         #[cfg(target_arch = "aarch64")]
-        Arch::Neon(_) => "NEON",
-        _ => "no SIMD",
+        Arch::Neon(_) => ("NEON", 4),
+        _ => ("no SIMD", 1),
     }
+}
+
+/// Those that this processor has instructions for.
+pub fn precisions() -> Vec<Precision> {
+    Precision::ALL.into_iter().filter(|&x| x == Precision::F32 || Cpu(x).has_pairs()).collect()
 }
 
 pub struct CpuRunner {

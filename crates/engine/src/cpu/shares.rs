@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use rushlight_autograd::Precision;
 
-use super::memory::{Block, LINE};
+use super::memory::{Block, LINE, pieces};
 use super::program::Program;
-use crate::plan::{Head, Kernel, Phase, Plan, Work};
+use super::strip::STRIP;
+use crate::plan::{Head, Kernel, Phase, Plan, Sink, Work};
 
 /// Below this much work for each thread in a step, traffic between cores costs more than it gains.
 const LEAST_WORK_PER_THREAD: usize = 1_000_000;
@@ -81,7 +82,7 @@ fn share_blocks(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
         for (index, kernel) in
             phase.kernels.iter().enumerate().filter(|x| is_product(x.1) == products)
         {
-            for block in Block::cover(0..kernel.rows, kernel.cols) {
+            for block in blocks_of(plan, kernel) {
                 let cost = block.floats() * cost_per_element(plan, kernel);
                 blocks.push((total + cost / 2, index, block));
                 total += cost;
@@ -92,6 +93,18 @@ fn share_blocks(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
         }
     }
     shares.into_iter().map(Share::Blocks).collect()
+}
+
+fn blocks_of(plan: &Plan, kernel: &Kernel) -> Vec<Block> {
+    let is_plain = |&(_, sink): &(_, Sink)| match sink {
+        Sink::Buffer(buffer) => plan.buffers[buffer].layout.is_loadable(),
+        Sink::OutputRows(_) | Sink::OutputStack(_) => true,
+    };
+    // The panels of one row lie end to end, so a program can sweep many at once.
+    if kernel.rows == 1 && kernel.head.is_none() && kernel.stores.iter().all(is_plain) {
+        return pieces(0..kernel.cols, STRIP).map(|cols| Block { rows: 0..1, cols }).collect();
+    }
+    Block::cover(0..kernel.rows, kernel.cols).collect()
 }
 
 /// Part number `index` when `0..count` is cut into nearly equal `parts`.

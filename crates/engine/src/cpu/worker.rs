@@ -269,7 +269,7 @@ impl<'a> Worker<'a> {
         };
         // SAFETY: the block is in this thread's share, and both places have room for one.
         unsafe { self.head(kernel, Request { block, out: head, partial: None }) };
-        let strip_rows = STRIP / block.pitch() / LINE * LINE;
+        let strip_rows = (STRIP / block.pitch() / LINE * LINE).max(1);
         vectorized(
             self.arch,
             #[inline(always)]

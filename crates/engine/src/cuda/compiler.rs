@@ -23,7 +23,7 @@ pub fn compile_all(source: &Source, capability: (i32, i32)) -> Result<HashMap<St
     entries.map(|x| Ok((x.name.clone(), compile_cached(&x.text, capability)?))).collect()
 }
 
-fn compile_cached(source: &str, capability: (i32, i32)) -> Result<Vec<u8>> {
+pub fn compile_cached(source: &str, capability: (i32, i32)) -> Result<Vec<u8>> {
     let (mut major, mut minor) = (0, 0);
     // SAFETY: both pointers are to live integers.
     unsafe { sys::nvrtcVersion(&raw mut major, &raw mut minor) }.result().map_err(failed)?;

@@ -5,15 +5,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use candle_core::cuda::cudarc::driver::{self, CudaContext, result, sys};
 use candle_core::{CudaDevice, Device};
+use rushlight_autograd::Precision;
 
 use super::failed;
 use crate::Result;
+use crate::devices::{DeviceInfo, Found};
 
 /// The first with tensor cores for bf16 and tf32.
 const LEAST_CAPABILITY: (i32, i32) = (8, 0);
 
-/// A line about each device, or why there is none.
-pub fn describe_all() -> Result<Vec<String>, String> {
+pub fn describe_all() -> Found {
     use sys::CUdevice_attribute::*;
     let describe = |ordinal| {
         let device = result::device::get(ordinal)?;
@@ -23,7 +24,18 @@ pub fn describe_all() -> Result<Vec<String>, String> {
             attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
             attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         );
-        Ok(format!("{}, compute capability {major}.{minor}", result::device::get_name(device)?))
+        let (name, has_tensor_cores) =
+            (result::device::get_name(device)?, (major, minor) >= LEAST_CAPABILITY);
+        Ok(DeviceInfo {
+            available: true,
+            description: format!("{name}, compute capability {major}.{minor}"),
+            cores: Some(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize),
+            lanes: Some(attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE)? as usize),
+            // SAFETY: as above.
+            memory: Some(unsafe { result::device::total_mem(device) }?),
+            precisions: if has_tensor_cores { Precision::ALL.into() } else { vec![Precision::F32] },
+            ..Default::default()
+        })
     };
     let found = CudaContext::device_count().and_then(|count| (0..count).map(describe).collect());
     match found
@@ -34,19 +46,19 @@ pub fn describe_all() -> Result<Vec<String>, String> {
     }
 }
 
-/// The process's one candle device for this ordinal, so that all backends can share tensors. It is
-/// never closed, since that would synchronise the context under another thread's capture.
-pub fn open(ordinal: usize) -> Result<Device> {
-    static OPEN: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+/// The process's one candle device for this ordinal and stream, so that all backends can share
+/// tensors. It is never closed, since that would synchronise the context under another thread's capture.
+pub fn open(ordinal: usize, stream: usize) -> Result<Device> {
+    static OPEN: Mutex<BTreeMap<(usize, usize), Device>> = Mutex::new(BTreeMap::new());
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(device) = open.get(&ordinal) {
+    if let Some(device) = open.get(&(ordinal, stream)) {
         return Ok(device.clone());
     }
     let device = Device::new_cuda_with_stream(ordinal)?;
     // SAFETY: it holds no tensor yet, and all work goes to its one stream. The others only ever
     // capture graphs.
     unsafe { device.as_cuda_device()?.disable_event_tracking() };
-    open.insert(ordinal, device.clone());
+    open.insert((ordinal, stream), device.clone());
     Ok(device)
 }
 

@@ -11,6 +11,7 @@ mod heads;
 mod launch;
 mod library;
 mod memory;
+pub mod probes;
 mod rows;
 mod runner;
 mod source;

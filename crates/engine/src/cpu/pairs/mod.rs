@@ -18,4 +18,4 @@ pub fn total(pair: f32) -> f32 {
 }
 
 #[cfg(target_arch = "x86_64")]
-pub use x86::{multiply, store_column_pairs, store_row_pairs};
+pub use x86::{multiply, multiply_adds, store_column_pairs, store_row_pairs};

@@ -8,6 +8,7 @@ use pulp::{Arch, f32x16};
 
 use crate::cpu::matmul::Product;
 use crate::cpu::memory::{Block, LINE, Matrix, PANEL, paired};
+use crate::cpu::probes;
 use crate::cpu::strip::STRIP;
 use crate::cpu::transpose::store_transposed;
 
@@ -15,20 +16,39 @@ use crate::cpu::transpose::store_transposed;
 /// As for [`Product::compute`], on a processor that [has the instructions](super::has_instructions).
 #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512bf16,fma")]
 pub unsafe fn multiply(product: &mut Product) {
-    // SAFETY: the caller vouches for the processor, and all these types are 64 plain bytes.
+    // SAFETY: passed on to the caller.
     unsafe {
         product.columns(
             V4::new_unchecked(),
             #[inline(always)]
-            |a, b, sum| {
-                let [a, b] = [transmute::<f32x16, __m512bh>(a), transmute::<f32x16, __m512bh>(b)];
-                transmute::<__m512, f32x16>(_mm512_dpbf16_ps(
-                    transmute::<f32x16, __m512>(sum),
-                    a,
-                    b,
-                ))
-            },
+            |a, b, sum| dot(a, b, sum),
         );
+    }
+}
+
+/// [`probes::multiply_adds`] on pairs, which count as one number.
+///
+/// # Safety
+/// The processor has the instructions.
+#[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512bf16,fma")]
+pub unsafe fn multiply_adds(flops: usize) -> f32 {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        probes::multiply_adds(
+            V4::new_unchecked(),
+            #[inline(always)]
+            |a, b, sum| dot(a, b, sum),
+            flops,
+        )
+    }
+}
+
+#[inline(always)]
+unsafe fn dot(a: f32x16, b: f32x16, sum: f32x16) -> f32x16 {
+    // SAFETY: the caller vouches for the processor, and all these types are 64 plain bytes.
+    unsafe {
+        let [a, b] = [transmute::<f32x16, __m512bh>(a), transmute::<f32x16, __m512bh>(b)];
+        transmute::<__m512, f32x16>(_mm512_dpbf16_ps(transmute::<f32x16, __m512>(sum), a, b))
     }
 }
 

@@ -1,28 +1,19 @@
-//! `rushlight bench`.
+//! `rushlight bench train`.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::Args;
 use rushlight_bench::{Timing, Workload, time_training};
 use rushlight_train::{Distance, Objective, Settings};
 
 use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, one_of};
 use crate::terminal::{self, figure};
 
-/// A standard workload of more operations a step than this is too slow to run unasked on a CPU.
-const MOST_CPU_FLOPS: f64 = 1e11;
-
-#[derive(Subcommand)]
-pub enum Benchmark {
-    /// Time the training step on random data
-    Train(TrainArguments),
-}
-
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
-pub struct TrainArguments {
+pub struct Arguments {
     /// A standard network; may be repeated [default: all that suit the device]
     #[arg(long, conflicts_with = "widths", value_parser = one_of(Workload::standard_names().into_iter().zip(Workload::standard())))]
     workload: Vec<Workload>,
@@ -35,16 +26,11 @@ pub struct TrainArguments {
     /// Predict numbers with this loss, in place of classes with cross-entropy
     #[arg(long, value_parser = one_of(DISTANCES))]
     loss: Option<Distance>,
-    /// About how long to time each workload
-    #[arg(long, value_name = "S", default_value = "1", value_parser = seconds)]
-    seconds: Duration,
     /// Show each step's plan on standard error
     #[arg(long)]
     plan: bool,
     #[command(flatten)]
     step: StepFlags,
-    #[command(flatten)]
-    backend: BackendFlags,
 }
 
 fn network(text: &str) -> Result<Widths, &'static str> {
@@ -53,20 +39,17 @@ fn network(text: &str) -> Result<Widths, &'static str> {
         .ok_or("expected at least an input and an output width")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    text.parse()
-        .ok()
-        .and_then(|x| Duration::try_from_secs_f64(x).ok())
-        .ok_or("expected a number of seconds")
-}
-
-pub fn run(Benchmark::Train(arguments): Benchmark, json: bool) -> Result<()> {
-    let backend = arguments.backend.open_for_training()?;
+pub fn run(
+    arguments: Arguments,
+    flags: &BackendFlags,
+    seconds: Duration,
+    json: bool,
+) -> Result<()> {
+    let backend = flags.for_training(flags.open()?);
     let objective = if arguments.loss.is_some() { Objective::Numbers } else { Objective::Classes };
     let settings =
         Settings { distance: arguments.loss.unwrap_or_default(), ..arguments.step.settings() };
-    let suits =
-        |workload: &Workload| !backend.device().is_cpu() || workload.flops() <= MOST_CPU_FLOPS;
+    let suits = |workload: &Workload| workload.suits(backend.device());
     let workloads = match arguments.widths {
         Some(Widths(widths)) => {
             let name = widths.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
@@ -77,7 +60,7 @@ pub fn run(Benchmark::Train(arguments): Benchmark, json: bool) -> Result<()> {
     };
     for (index, mut workload) in workloads.into_iter().enumerate() {
         workload.batch = arguments.batch.map_or(workload.batch, NonZeroUsize::get);
-        let timing = time_training(&backend, &workload, &settings, objective, arguments.seconds)?;
+        let timing = time_training(&backend, &workload, &settings, objective, seconds)?;
         if arguments.plan {
             timing.plan.lines().for_each(terminal::note);
         }

@@ -1,0 +1,68 @@
+//! Training data on a device.
+
+use candle_core::Tensor as Data;
+use rushlight_data::{Features, Scaling, Values};
+use rushlight_engine::{Backend, Step};
+
+use crate::{Learner, Result};
+
+/// What the targets are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Objective {
+    /// A class index for each row.
+    Classes,
+    /// A number for each output.
+    Numbers,
+}
+
+/// Rows and their targets, as the inputs `x` and `y`.
+pub struct Examples {
+    pub(crate) x: Data,
+    /// What `x` still needs.
+    pub(crate) scaling: Scaling,
+    pub(crate) y: Data,
+    pub(crate) objective: Objective,
+}
+
+impl Examples {
+    /// Moves them to the backend's device.
+    pub fn upload(
+        backend: &Backend,
+        features: Features,
+        targets: Vec<f32>,
+        objective: Objective,
+    ) -> Result<Self> {
+        let (rows, scaling) = (features.rows, features.scaling);
+        let shape = match objective {
+            Objective::Classes => vec![rows],
+            Objective::Numbers => vec![rows, targets.len() / rows],
+        };
+        let (x, y) =
+            (upload(features, backend)?, Data::from_vec(targets, shape, backend.device())?);
+        Ok(Self { x, scaling, y, objective })
+    }
+
+    pub(crate) fn learner(&self, step: Step) -> Learner {
+        Learner { step, data: vec![("x".into(), self.x.clone()), ("y".into(), self.y.clone())] }
+    }
+}
+
+/// The values of `features` as a matrix on the device, still to be scaled.
+pub fn upload(features: Features, backend: &Backend) -> Result<Data> {
+    fn of<T: candle_core::WithDType>(
+        values: Vec<T>,
+        rows: usize,
+        backend: &Backend,
+    ) -> Result<Data> {
+        if !backend.device().is_cpu() {
+            backend.check_memory(size_of_val(&values[..]))?;
+        }
+        let width = values.len() / rows;
+        Ok(Data::from_vec(values, (rows, width), backend.device())?)
+    }
+    match features.values {
+        Values::U8(values) => of(values, features.rows, backend),
+        Values::F32(values) => of(values, features.rows, backend),
+        Values::F64(values) => of(values, features.rows, backend),
+    }
+}
