@@ -4,7 +4,7 @@ use rushlight::nn::{Activation, AdamW, schedule};
 use rushlight::{Backend, DeviceChoice, Precision};
 
 use crate::network::Network;
-use crate::support::{PRECISIONS, assert_close, assert_losses_close, floats, fused, name, oracle};
+use crate::support::{assert_close, assert_losses_close, floats, fused, name, oracle};
 
 /// Widths, batch, activation and dropout.
 pub type Shape = (&'static [usize], usize, Activation, f64);
@@ -44,7 +44,7 @@ shapes! {
 
 fn check((widths, batch, activation, dropout): Shape) {
     let network = || Network::random(widths, batch, activation, dropout);
-    for precision in PRECISIONS {
+    for precision in Precision::ALL {
         let tolerance = if precision == Precision::F32 { 1e-5 } else { 1e-2 };
         let expected = network().gradients(&oracle(precision));
         for backend in fused(precision) {

@@ -56,6 +56,13 @@ impl Sandbox {
         serde_json::from_str(&self.run(&format!("{line} --json")).0).unwrap()
     }
 
+    /// For a command that prints an object on each line.
+    #[track_caller]
+    pub fn json_lines(&self, line: &str) -> (Vec<Value>, String) {
+        let (lines, notes) = self.run(&format!("{line} --json"));
+        (lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect(), notes)
+    }
+
     /// Checks for this exit code, and one error that says `expected`.
     #[track_caller]
     pub fn fails(&self, line: &str, code: i32, expected: &str) -> String {

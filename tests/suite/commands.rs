@@ -179,27 +179,6 @@ fn lone_rows_are_trained_on_and_rows_without_a_target_are_skipped() {
 }
 
 #[test]
-fn bench_train_learns_and_reports() {
-    for device in devices() {
-        let timing = Sandbox::new()
-            .json(&format!("bench train --widths 8,32,3 --batch 4 --seconds 0 --device {device}"));
-        assert!(number(&timing["last_loss"]) < number(&timing["first_loss"]), "{timing}");
-        let flops = number(&timing["gflops"]) * number(&timing["us_per_step"]) * 1e3;
-        assert!((flops - 8.0 * (2.0 * 256.0 + 3.0 * 96.0)).abs() < 1e-6, "{flops}");
-    }
-}
-
-#[test]
-fn devices_lists_what_can_be_used() {
-    let (lines, _) = Sandbox::new().run("devices --json");
-    let listed: Vec<serde_json::Value> =
-        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    for device in devices() {
-        assert!(listed.iter().any(|x| x["device"] == device.to_string() && x["available"] == true));
-    }
-}
-
-#[test]
 fn training_on_from_a_model_reads_the_data_as_it_does() {
     let sandbox = Sandbox::new();
     sandbox.write("pets.csv", pets());

@@ -1,5 +1,6 @@
 //! The generated CUDA kernels compile. These tests need NVRTC, but no GPU.
 
+use rushlight::Precision;
 use rushlight::nn::{AdamW, Optimizer};
 use rushlight_autograd::random::Key;
 use rushlight_engine::compile_without_device;
@@ -7,7 +8,6 @@ use rushlight_engine::compile_without_device;
 use crate::agreement::SHAPES;
 use crate::network::Network;
 use crate::random_graphs::Graph;
-use crate::support::PRECISIONS;
 
 const CAPABILITIES: [(i32, i32); 2] = [(8, 0), (9, 0)];
 
@@ -16,7 +16,7 @@ fn networks_compile() {
     for (index, &(widths, batch, activation, dropout)) in SHAPES.iter().enumerate() {
         let network = Network::random(widths, batch, activation, dropout);
         let updates = AdamW::new(1e-3).minimize(&network.loss, &network.parameters).unwrap();
-        let (precision, capability) = (PRECISIONS[index % 3], CAPABILITIES[index % 2]);
+        let (precision, capability) = (Precision::ALL[index % 3], CAPABILITIES[index % 2]);
         let source = compile_without_device(&[network.loss], &updates, precision, capability);
         assert!(
             source.unwrap_or_else(|error| panic!("{widths:?}: {error}")).contains("void phase0(")
@@ -34,7 +34,7 @@ fn random_graphs_compile() {
         let source = compile_without_device(
             &outputs,
             &updates,
-            PRECISIONS[seed as usize % 3],
+            Precision::ALL[seed as usize % 3],
             CAPABILITIES[1],
         );
         assert!(

@@ -4,6 +4,7 @@ mod agreement;
 mod bad_input;
 mod command;
 mod commands;
+mod devices;
 mod download;
 mod formats;
 #[cfg(feature = "cuda")]

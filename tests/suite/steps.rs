@@ -7,7 +7,7 @@ use rushlight::nn::{
 };
 use rushlight::{Backend, Order, Precision, Step, Tensor, Variable, grad};
 
-use crate::support::{every_backend, floats, name, noise, oracle};
+use crate::support::{assert_close, every_backend, floats, fused, name, noise, oracle};
 
 fn vector(values: &[f32]) -> Data {
     Data::new(values, &Device::Cpu).unwrap()
@@ -133,6 +133,30 @@ fn bytes_and_whole_numbers_feed_as_floats() {
                 floats(&step.run_in_order(&[("x", &data)], &order).unwrap()[0]),
                 [127.5, 1.5, 127.5]
             );
+        }
+    }
+}
+
+#[test]
+fn long_vectors_agree_with_the_oracle() {
+    for shape in [&[63][..], &[1025], &[2048], &[4099], &[70_001], &[3, 4101]] {
+        let results = |backend: &Backend| {
+            let x = Variable::new("x", noise(shape, 1)).unwrap();
+            let y = Tensor::from(noise(shape, 2));
+            // All below the zeros that pad a row.
+            let negative = -(&*x * &y).exp();
+            let outputs = [negative.sum(-1), negative.max(-1), negative.argmax(-1), negative];
+            let updates = [(x.clone(), (&*x * &y + 1.0).relu() * &*x - y.max(..))];
+            let mut results =
+                Step::compile(backend, &outputs, &updates).unwrap().repeat(2).unwrap();
+            results.push(x.value().unwrap());
+            results
+        };
+        let expected = results(&oracle(Precision::F32));
+        for backend in fused(Precision::F32) {
+            for (got, want) in results(&backend).iter().zip(&expected) {
+                assert_close(got, want, 1e-5, &format!("{} {shape:?}", name(&backend)));
+            }
         }
     }
 }

@@ -6,8 +6,6 @@ use rushlight::candle::{Device, Tensor as Data, safetensors};
 use rushlight::{Backend, DeviceChoice, Executor, Precision};
 use rushlight_autograd::random::Key;
 
-pub const PRECISIONS: [Precision; 3] = [Precision::F32, Precision::Tf32, Precision::Bf16];
-
 pub fn devices() -> Vec<DeviceChoice> {
     let gpu = cfg!(feature = "cuda").then_some(DeviceChoice::Cuda(0));
     [DeviceChoice::Cpu].into_iter().chain(gpu).collect()

@@ -4,6 +4,9 @@ use std::ops::RangeFull;
 
 use crate::{Error, Result, Tensor};
 
+/// Beyond this, not every index is an f32.
+pub(crate) const MOST_ENTRIES: usize = 1 << 24;
+
 /// The axes of a reduction: one (`-1`), several (`[0, 2]`) or all (`..`).
 pub trait Axes {
     /// The axes, for a tensor of this rank.
@@ -43,6 +46,19 @@ impl Tensor {
         let index = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
         let missing = Error::invalid(op, format!("{:?} has no axis {axis}", self.shape()));
         index.filter(|&index| index < rank).ok_or(missing)
+    }
+
+    /// As [`axis`](Self::axis), for an op that holds positions along it as numbers.
+    #[track_caller]
+    pub(crate) fn numbered_axis(&self, op: &'static str, axis: isize) -> Result<usize> {
+        let (index, shape) = (self.axis(op, axis)?, self.shape());
+        if shape[index] > MOST_ENTRIES {
+            return Err(Error::invalid(
+                op,
+                format!("axis {axis} of {shape:?} is longer than 2^24"),
+            ));
+        }
+        Ok(index)
     }
 
     /// The indices of `axes`, in order and each once.

@@ -3,11 +3,8 @@
 //! Indices are floats like everything else. One that names no element gives NaN.
 
 use crate::Tensor;
-use crate::axes::or_carry;
+use crate::axes::{MOST_ENTRIES, or_carry};
 use crate::graph::{Axis, Op};
-
-/// Beyond this, not every index is an f32.
-const MOST_ENTRIES: usize = 1 << 24;
 
 impl Tensor {
     /// The rows that `indices` name, as `self[indices]` in NumPy: an `[n, d]` table and `[a, b]`
@@ -30,7 +27,7 @@ impl Tensor {
     /// must be equal.
     #[track_caller]
     pub fn gather(&self, axis: isize, indices: &Self) -> Self {
-        let (index, shape) = (or_carry!(self.axis("gather", axis)), self.shape());
+        let (index, shape) = (or_carry!(self.numbered_axis("gather", axis)), self.shape());
         let differs = |other: usize| other != index && shape[other] != indices.shape()[other];
         if indices.shape().len() != shape.len() || (0..shape.len()).any(differs) {
             let reason =

@@ -60,7 +60,7 @@ impl Tensor {
     /// The position along `axis` of the first largest element.
     #[track_caller]
     pub fn argmax(&self, axis: isize) -> Self {
-        let index = or_carry!(self.axis("argmax", axis));
+        let index = or_carry!(self.numbered_axis("argmax", axis));
         let is_largest = self.eq(self.max_keepdim(axis));
         is_largest.select(self.positions_along(index), f64::INFINITY).min(axis)
     }

@@ -167,6 +167,8 @@ fn misuses_are_errors() {
         (x.sum(..).matmul(&x), "[] by [2, 3]"),
         (Tensor::input("x", &[4, 2]).slice(0, ..2), "is the batch axis"),
         (Tensor::arange(0), "no elements"),
+        (Tensor::arange((1 << 24) + 1).argmax(0), "longer than 2^24"),
+        (Tensor::arange((1 << 24) + 1).gather(0, &Tensor::arange(1)), "longer than 2^24"),
         (Tensor::random(&[usize::MAX, 2], 0), "too large"),
         (Tensor::input("x", &[4, 2]).reshape(&[8]), "batch axis"),
         (Tensor::input("x", &[4, 2]), "has no value"),

@@ -193,7 +193,9 @@ unsafe fn reduce_rows(how: Reduction, source: Matrix, block: &Block, out: &mut [
                     // Four vectors of totals hide the latency of combining.
                     let mut wide = [total; PANEL];
                     for col in (first..whole_panels).step_by(PANEL) {
-                        zip_lines(&mut wide, part(col, PANEL), |lane, term| combine(how, lane, term));
+                        zip_lines(&mut wide, part(col, PANEL), |lane, term| {
+                            combine(how, lane, term)
+                        });
                     }
                     for line in wide.chunks_exact(LINE) {
                         zip_lines(&mut lanes, line, |lane, term| combine(how, lane, term));

@@ -1,10 +1,12 @@
 //! Where a plan's buffers lie on the device, and in what shape.
 
+use std::collections::BTreeSet;
+
 use rushlight_autograd::Precision;
 
-use super::Gpu;
 use super::wide::STAGE_DEPTH;
-use crate::plan::{Buffer, Head, Plan};
+use super::{Gpu, heads};
+use crate::plan::{Buffer, Head, Kernel, Layout, Plan, Work};
 
 /// The most rows that a block takes through a phase of row work at once.
 pub const LARGEST_CHUNK: usize = 128;
@@ -39,6 +41,11 @@ impl Form {
         let mut form = Self::new(buffer, precision, rows);
         form.lines = form.lines.next_multiple_of(16);
         form
+    }
+
+    /// With no rows but the buffer's own, which saves a long vector fifteen sixteenths of its room.
+    fn without_spare_rows(buffer: Buffer, precision: Precision) -> Self {
+        Self::new(buffer, precision, buffer.rows)
     }
 
     /// `rows` of the buffer's rows, in shared memory.
@@ -128,10 +135,16 @@ impl Arena {
     pub fn new(plan: &Plan, gpu: &Gpu, on_chip: impl Fn(usize) -> bool) -> Self {
         let wide = plan.kernels().filter(|kernel| gpu.is_wide(plan, kernel));
         let wide: Vec<_> = wide.flat_map(|kernel| &kernel.head).flat_map(Head::sources).collect();
+        let kernels = plan.kernels().chain(&plan.refresh.kernels);
+        let overrun = kernels.filter(|kernel| !keeps_to_its_rows(plan, kernel));
+        let overrun: BTreeSet<_> = overrun.flat_map(Kernel::buffers).collect();
         let mut arena = Self { forms: vec![], offsets: vec![], bytes: ALIGNMENT };
         for (id, &buffer) in plan.buffers.iter().enumerate() {
-            let form = Form::on_device(plan, buffer, gpu.precision);
-            let form = if wide.contains(&id) { form.for_wide_product() } else { form };
+            let form = match Form::on_device(plan, buffer, gpu.precision) {
+                padded if wide.contains(&id) => padded.for_wide_product(),
+                padded if overrun.contains(&id) || buffer.layout != Layout::default() => padded,
+                _ => Form::without_spare_rows(buffer, gpu.precision),
+            };
             arena.forms.push(form);
             arena.offsets.push(arena.bytes);
             arena.bytes += if on_chip(id) { 0 } else { form.bytes().next_multiple_of(ALIGNMENT) };
@@ -147,4 +160,11 @@ impl Arena {
     pub fn declare(&self, buffer: usize) -> String {
         format!("const auto b{buffer} = {};", self.matrix(buffer))
     }
+}
+
+/// Whether each of the kernel's patches is part of one row that exists.
+fn keeps_to_its_rows(plan: &Plan, kernel: &Kernel) -> bool {
+    kernel.work == Work::Tiles
+        && !matches!(kernel.head, Some(Head::Matmul(..) | Head::ColumnSum(_)))
+        && heads::patch(plan, kernel).0 == 1
 }

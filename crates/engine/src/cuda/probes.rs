@@ -17,7 +17,7 @@ use crate::probe::{BRANCHES, Probe, Trial};
 
 const BLOCK: usize = 256;
 
-pub fn source() -> String {
+fn source() -> String {
     let define = |(index, (a, b))| format!("#define ROUND_{index} fmaf(x, {a:?}f, {b:?}f)\n");
     let defines: String = BRANCHES.into_iter().enumerate().map(define).collect();
     defines + include_str!("kernels/probes.cuh")
@@ -214,5 +214,15 @@ impl Trial for Copy {
             Some(Host { is_source: false, pageable, .. }) => pageable.clone(),
             _ => self.stream.clone_dtoh(&self.to).map_err(failed)?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_kernels_compile() {
+        for capability in [(8, 0), (9, 0)] {
+            assert!(!super::compiler::compile(&super::source(), capability).unwrap().is_empty());
+        }
     }
 }

@@ -152,7 +152,7 @@ INLINE float across_lanes(float x) {
 // LANES neighbouring threads take each segment of each row.
 template <class How, u32 LANES, class Team, class Source, class Epilogue>
 INLINE void row_reduce(Team team, Source source, Epilogue epilogue) {
-  constexpr u32 RESULTS = Team::SPAN * Team::COLS;
+  constexpr u32 RESULTS = Team::SPAN * Team::COLS, RUN = Source::COLS >= 1024 ? 4 : 1;
   const u32 lane = team.thread % LANES;
 #pragma unroll 1
   for (u32 start = 0; start < RESULTS; start += Team::THREADS / LANES) {
@@ -163,9 +163,12 @@ INLINE void row_reduce(Team team, Source source, Epilogue epilogue) {
     const auto finish = epilogue(spot);
     float total = How::identity();
 #pragma unroll 8
-    for (u32 offset = 0; offset < least(Source::COLS, SEGMENT); offset += LANES) {
-      const u32 col = spot.col * SEGMENT + offset + lane;
-      if (col < Source::COLS) total = How::combine(total, source(spot.row, col));
+    for (u32 offset = 0; offset < least(Source::COLS, SEGMENT); offset += LANES * RUN) {
+      const u32 col = spot.col * SEGMENT + offset + lane * RUN;
+      // A load that does not depend on a branch can be in flight beside the next.
+      const auto terms = source.load(Spot<1, RUN>{spot.row, col < Source::COLS ? col : 0});
+#pragma unroll
+      for (u32 e = 0; e < RUN; e++) total = col + e < Source::COLS ? How::combine(total, terms[e]) : total;
     }
     total = across_lanes<How, 1, LANES>(total);
     if (inside && lane == 0) finish(Floats<1>{total});
