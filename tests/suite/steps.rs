@@ -139,7 +139,9 @@ fn bytes_and_whole_numbers_feed_as_floats() {
 
 #[test]
 fn long_vectors_agree_with_the_oracle() {
-    for shape in [&[63][..], &[1025], &[2048], &[4099], &[70_001], &[3, 4101]] {
+    for shape in
+        [&[63][..], &[1025], &[2048], &[4099], &[70_001], &[3, 4101], &[4_200_001], &[2051, 2051]]
+    {
         let results = |backend: &Backend| {
             let x = Variable::new("x", noise(shape, 1)).unwrap();
             let y = Tensor::from(noise(shape, 2));

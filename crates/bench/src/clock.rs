@@ -8,7 +8,9 @@ use rushlight_train::Result;
 /// A sample lasts at least a fifth of the whole time, within these limits, so that starting it and
 /// waiting for it count for little.
 const SHORTEST_SAMPLE: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(20)];
-const FEWEST_SAMPLES: usize = 3;
+/// With five, one outlier does not move the quartiles. Work that is far too slow for that gets three.
+const FEWEST_SAMPLES: [usize; 2] = [3, 5];
+const FAR_TOO_SLOW: u32 = 5;
 
 /// The seconds that one repetition took.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +28,13 @@ pub fn sample(
 ) -> Result<Seconds> {
     let shortest = (duration / 5).clamp(SHORTEST_SAMPLE[0], SHORTEST_SAMPLE[1]);
     let (mut times, mut samples) = (1, Vec::new());
-    while samples.len() < FEWEST_SAMPLES || samples.iter().sum::<Duration>() < duration {
+    let needs_more = |samples: &[Duration]| match (samples.len(), samples.iter().sum::<Duration>())
+    {
+        (count, _) if count < FEWEST_SAMPLES[0] => true,
+        (count, spent) if count < FEWEST_SAMPLES[1] => spent / FAR_TOO_SLOW < duration,
+        (_, spent) => spent < duration,
+    };
+    while needs_more(&samples) {
         match sample(times)? {
             // Finding the length also warms up. Any one sample may be long for a passing reason.
             short if short < shortest && samples.len() < 2 => {

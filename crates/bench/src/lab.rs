@@ -46,13 +46,11 @@ impl Case {
 }
 
 impl Lab<'_> {
-    /// From about a thousand elements up to `most`, or the lab's own limit.
+    /// From a thousand elements up to `most`, or the lab's own limit.
     pub fn sizes(&self, most: usize) -> Vec<usize> {
-        let smaller = |&size: &usize| (size / GROWTH > SMALLEST_SIZE / 2).then_some(size / GROWTH);
-        let mut sizes: Vec<_> =
-            std::iter::successors(Some(most.min(self.settings.size)), smaller).collect();
-        sizes.reverse();
-        sizes
+        let most = most.min(self.settings.size);
+        let growing = std::iter::successors(Some(SMALLEST_SIZE), |size| size.checked_mul(GROWTH));
+        growing.take_while(|&size| size <= most / 2).chain([most]).collect()
     }
 
     /// Checks the answer of `trial`'s first run, and times the runs after it.

@@ -19,7 +19,6 @@ use crate::terminal::{self, figure};
 const SECONDS_FOR_WORKLOAD: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true)]
 pub struct Arguments {
     /// [default: all, on every device]
     #[command(subcommand)]
@@ -31,7 +30,7 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1000..=1 << 28))]
     size: Option<u32>,
     /// About how long to time each case [default: 0.04, and 1 for bench train]
-    #[arg(long, global = true, value_name = "S", value_parser = seconds)]
+    #[arg(long, global = true, value_name = "S", allow_negative_numbers = true, value_parser = seconds)]
     seconds: Option<Duration>,
     #[command(flatten)]
     backend: BackendFlags,

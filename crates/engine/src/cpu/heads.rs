@@ -1,5 +1,6 @@
 //! The heads: each fills one block, at `out`, with the block's pitch.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
@@ -197,13 +198,15 @@ unsafe fn reduce_rows(how: Reduction, source: Matrix, block: &Block, out: &mut [
                             combine(how, lane, term)
                         });
                     }
-                    for line in wide.chunks_exact(LINE) {
+                    for line in black_box(&wide).chunks_exact(LINE) {
                         zip_lines(&mut lanes, line, |lane, term| combine(how, lane, term));
                     }
                 }
                 for col in (whole_panels..whole_lines).step_by(LINE) {
                     zip_lines(&mut lanes, part(col, LINE), |lane, term| combine(how, lane, term));
                 }
+                // Otherwise the halving below makes the compiler split the vectors above.
+                black_box(&mut lanes);
                 for half in [8, 4, 2, 1] {
                     for lane in 0..half {
                         lanes[lane] = combine(how, lanes[lane], lanes[lane + half]);

@@ -9,6 +9,9 @@ use pulp::{Arch, Simd, WithSimd};
 use super::memory::{Block, LINE, Matrix, PANEL, pieces};
 use super::prefetch::{Upcoming, prefetch, prefetch_to_write};
 
+/// So many rows of the right operand stay in the L1 cache while a block's tiles go by.
+pub const TERMS_AT_ONCE: usize = 128;
+
 /// `out[i, j] = Σ left[i, k] right[k, j]` over `terms`, for the `i` and `j` of `block`.
 pub struct Product<'a> {
     pub left: Matrix,
@@ -54,7 +57,7 @@ impl Product<'_> {
             fn with_simd<S: Simd>(self, simd: S) {
                 // SAFETY: only `compute` makes one of these.
                 unsafe {
-                    self.0.columns(
+                    self.0.compute_with(
                         simd,
                         #[inline(always)]
                         |a, b, sum| simd.mul_add_e_f32s(a, b, sum),
@@ -68,8 +71,32 @@ impl Product<'_> {
     /// # Safety
     /// As for [`compute`](Self::compute).
     #[inline(always)]
-    pub unsafe fn columns<S: Simd>(&mut self, simd: S, madd: impl MulAdd<S>) {
-        let simd = (simd, madd);
+    pub unsafe fn compute_with<S: Simd>(&mut self, simd: S, madd: impl MulAdd<S>) {
+        let end = self.terms.end;
+        for terms in pieces(self.terms.clone(), TERMS_AT_ONCE) {
+            self.expect_terms(terms.end..end.min(terms.end + TERMS_AT_ONCE));
+            self.terms = terms;
+            self.columns((simd, madd));
+            self.accumulate = true;
+        }
+    }
+
+    /// Has the operands' parts for these terms fetched, where they are contiguous.
+    #[inline(always)]
+    fn expect_terms(&mut self, terms: Range<usize>) {
+        let Block { rows, cols } = self.block;
+        let left = self.left_transposed.then_some((self.left, rows.start));
+        for (matrix, col) in [(self.right, cols.start)].into_iter().chain(left) {
+            if !terms.is_empty() {
+                self.upcoming
+                    .reads
+                    .add(matrix.at(terms.start, col), terms.len() * matrix.pitch(col));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn columns<S: Simd>(&mut self, simd: (S, impl MulAdd<S>)) {
         let pitch = self.block.pitch();
         match (S::F32_LANES, pitch / LINE) {
             (16, 1) => self.column::<S, 1>(simd, 0, LINE),
@@ -129,6 +156,14 @@ impl Product<'_> {
                 true => (self.left.at(k, i), 1, self.left.pitch(i)),
                 false => (self.left.at(i, k), self.left.pitch(k), 1),
             };
+            if !self.left_transposed && self.left.cols > PANEL {
+                // Each panel's rows are far from the last's, so the processor does not foresee them.
+                let next = match terms.end < self.terms.end {
+                    true => left.wrapping_add(PANEL * self.left.rows),
+                    false => self.left.at(i, self.terms.start).wrapping_add(ROWS * PANEL),
+                };
+                (0..ROWS * PANEL).step_by(LINE).for_each(|at| prefetch(next.wrapping_add(at)));
+            }
             let walk = Walk { left, row_step, term_step, right, pitch };
             let Upcoming { reads, writes } = self.upcoming;
             let ahead =

@@ -182,6 +182,27 @@ impl Block {
         })
     }
 
+    /// In contiguous parts of at most so many floats, which are at least a panel's row.
+    #[inline(always)]
+    pub fn strips(&self, floats: usize) -> impl Iterator<Item = Self> {
+        let rows = match floats / self.pitch() {
+            few @ ..LINE => few.max(1),
+            many => many / LINE * LINE,
+        };
+        let (mut row, mut col) = (self.rows.start, self.cols.start);
+        std::iter::from_fn(move || {
+            let strip = Self {
+                rows: row..self.rows.end.min(row + rows),
+                cols: col..self.cols.end.min(col + floats),
+            };
+            (row, col) = match strip.cols.end < self.cols.end {
+                true => (row, strip.cols.end),
+                false => (strip.rows.end, self.cols.start),
+            };
+            (!strip.rows.is_empty()).then_some(strip)
+        })
+    }
+
     /// Where its elements are in a buffer of this layout.
     #[inline(always)]
     pub fn as_stored(&self, layout: Layout) -> Self {

@@ -22,6 +22,7 @@ mod program;
 mod scatter;
 mod shares;
 mod simd;
+mod stream;
 mod strip;
 mod team;
 mod transpose;

@@ -3,6 +3,7 @@
 //! Much of what a phase touches was last touched by another core, which is slower than DRAM.
 
 use super::heads::Data;
+use super::matmul::TERMS_AT_ONCE;
 use super::memory::{Block, LINE, PANEL};
 use super::worker::Worker;
 use crate::plan::{Head, Kernel, Phase, Sink};
@@ -16,6 +17,17 @@ pub fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch reads nothing, and cannot fault.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// Likewise, into the L1 cache.
+#[inline(always)]
+pub fn prefetch_near(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing, and cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
     let _ = address;
 }
@@ -53,7 +65,8 @@ pub struct Regions {
 }
 
 impl Regions {
-    fn add(&mut self, start: *const f32, floats: usize) {
+    #[inline(always)]
+    pub fn add(&mut self, start: *const f32, floats: usize) {
         if let Some(region) = self.regions.get_mut(self.count) {
             *region = (start.addr(), floats / LINE);
             self.count += 1;
@@ -122,12 +135,12 @@ impl Worker<'_> {
         }
     }
 
-    /// The panels that a block of a product reads whole.
+    /// The start of each panel that a block of a product reads whole.
     fn operand_panels(&self, kernel: &Kernel, block: &Block) -> Option<[(*const f32, usize); 2]> {
         let Some(Head::Matmul(left, right)) = kernel.head else { return None };
         let panel = |buffer, col| {
             let matrix = self.matrix(buffer);
-            (matrix.at(0, col).cast_const(), matrix.rows * matrix.pitch(col))
+            (matrix.at(0, col).cast_const(), matrix.rows.min(TERMS_AT_ONCE) * matrix.pitch(col))
         };
         let left = if left.transposed {
             panel(left.matrix, block.rows.start)

@@ -4,7 +4,8 @@
 use rushlight_autograd::Precision;
 use rushlight_autograd::graph::Primitive;
 
-use crate::plan::{BufferId, Instruction, Kernel, Layout, Packing, Plan, Register, Sink};
+use super::stream::STREAMS_FROM_ELEMENTS;
+use crate::plan::{BufferId, Instruction, Kernel, Layout, Packing, Plan, Register, Sink, Work};
 
 pub struct Program {
     /// The buffer that the head writes to directly, if any.
@@ -14,6 +15,8 @@ pub struct Program {
     /// The stores that no pass makes directly.
     pub stores: Vec<(Register, Sink)>,
     pub temporaries: usize,
+    /// Whether it only maps matrices that no cache holds. See [`stream`](super::stream).
+    pub streams: bool,
 }
 
 pub struct Pass {
@@ -71,8 +74,11 @@ impl Program {
     pub fn new(plan: &Plan, kernel: &Kernel, precision: Precision) -> Self {
         let passes = kernel.program.iter().map(|instruction| action(plan, kernel, instruction));
         let passes = passes.map(|action| Pass { action, home: Home::Nowhere }).collect();
-        let mut program =
-            Self { head_buffer: None, passes, stores: kernel.stores.clone(), temporaries: 0 };
+        let streams = is_plain_map(plan, kernel)
+            && kernel.work == Work::Tiles
+            && kernel.rows * kernel.cols >= STREAMS_FROM_ELEMENTS;
+        let stores = kernel.stores.clone();
+        let mut program = Self { head_buffer: None, passes, stores, temporaries: 0, streams };
         program.round_stores(plan, precision);
         program.fuse();
         program.store_directly(plan);
@@ -118,12 +124,18 @@ impl Program {
         let readers = self.readers();
         self.stores.retain(|&(register, sink)| {
             let Sink::Buffer(buffer) = sink else { return true };
-            let old_value_needed = self.passes.iter().zip(&readers).any(|(pass, readers)| {
-                matches!(pass.action, Action::Borrow(borrowed) if borrowed == buffer)
-                    && readers.last() > Some(&register)
-            });
+            let is_old_value =
+                |pass: &Pass| matches!(pass.action, Action::Borrow(x) if x == buffer);
+            // A line that was not read is better streamed.
+            let is_streamed = self.streams && !self.passes.iter().any(is_old_value);
+            let old_value_needed = self
+                .passes
+                .iter()
+                .zip(&readers)
+                .any(|(pass, readers)| is_old_value(pass) && readers.last() > Some(&register));
             let pass = &mut self.passes[register];
             if old_value_needed
+                || is_streamed
                 || pass.home != Home::Nowhere
                 || !plan.buffers[buffer].layout.is_loadable()
             {
@@ -174,6 +186,15 @@ impl Program {
         readers.iter_mut().for_each(Vec::dedup);
         readers
     }
+}
+
+/// Whether the kernel is a program alone, and stores its values as they lie.
+pub fn is_plain_map(plan: &Plan, kernel: &Kernel) -> bool {
+    let is_plain = |&(_, sink): &(_, Sink)| match sink {
+        Sink::Buffer(buffer) => plan.buffers[buffer].layout.is_loadable(),
+        Sink::OutputRows(_) | Sink::OutputStack(_) => true,
+    };
+    kernel.head.is_none() && kernel.stores.iter().all(is_plain)
 }
 
 type Call = (Function, [Register; 4]);

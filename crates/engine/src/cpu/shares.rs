@@ -8,9 +8,9 @@ use std::ops::Range;
 use rushlight_autograd::Precision;
 
 use super::memory::{Block, LINE, pieces};
-use super::program::Program;
+use super::program::{Program, is_plain_map};
 use super::strip::STRIP;
-use crate::plan::{Head, Kernel, Phase, Plan, Sink, Work};
+use crate::plan::{Head, Kernel, Phase, Plan, Work};
 
 /// Below this much work for each thread in a step, traffic between cores costs more than it gains.
 const LEAST_WORK_PER_THREAD: usize = 1_000_000;
@@ -96,12 +96,8 @@ fn share_blocks(plan: &Plan, phase: &Phase, threads: usize) -> Vec<Share> {
 }
 
 fn blocks_of(plan: &Plan, kernel: &Kernel) -> Vec<Block> {
-    let is_plain = |&(_, sink): &(_, Sink)| match sink {
-        Sink::Buffer(buffer) => plan.buffers[buffer].layout.is_loadable(),
-        Sink::OutputRows(_) | Sink::OutputStack(_) => true,
-    };
     // The panels of one row lie end to end, so a program can sweep many at once.
-    if kernel.rows == 1 && kernel.head.is_none() && kernel.stores.iter().all(is_plain) {
+    if kernel.rows == 1 && is_plain_map(plan, kernel) {
         return pieces(0..kernel.cols, STRIP).map(|cols| Block { rows: 0..1, cols }).collect();
     }
     Block::cover(0..kernel.rows, kernel.cols).collect()

@@ -8,6 +8,7 @@ use super::math::{relu, round, with_primitive};
 use super::memory::{Block, LINE, PANEL};
 use super::program::{Action, Function, Home, Program};
 use super::simd::end_line;
+use super::stream::{fetch_ahead, stream};
 use super::transpose::store_transposed;
 use super::worker::Worker;
 #[cfg(target_arch = "x86_64")]
@@ -87,9 +88,25 @@ impl Worker<'_> {
                 }
             };
         }
+        if program.streams {
+            for pass in &program.passes {
+                if let Action::Borrow(buffer) = pass.action {
+                    fetch_ahead(self.corner(buffer, strip), strip.floats());
+                }
+            }
+        }
         for &(register, sink) in &program.stores {
-            // SAFETY: a stored register is a whole strip, and the strip is this thread's.
-            unsafe { self.store(self.scratch.sources[register].start, kernel, strip, sink) };
+            let from = self.scratch.sources[register].start;
+            // SAFETY: a stored register is a whole strip, and the strip is this thread's. A worker
+            // finishes streaming before its phase ends.
+            unsafe {
+                match sink {
+                    Sink::Buffer(buffer) if program.streams => {
+                        stream(self.arch, from, self.corner(buffer, strip), strip.floats())
+                    }
+                    _ => self.store(from, kernel, strip, sink),
+                }
+            }
         }
     }
 
@@ -106,6 +123,8 @@ impl Worker<'_> {
         if is_one_row && matrix.cols > 1 && pitch == PANEL {
             return Source::repeating(matrix.at(0, strip.cols.start));
         }
+        // One element is the same in every panel of a long strip.
+        let pitch = pitch.min(PANEL);
         let repeats = is_one_row && PANEL.is_multiple_of(pitch);
         let rows = if repeats { 0..PANEL / pitch } else { strip.rows.clone() };
         let mut out = spare.cast::<Line>();
@@ -176,6 +195,7 @@ unsafe fn positions(
                     None => position as i32 as f32,
                 };
             }
+            end_line();
         }
     }
 }

@@ -6,13 +6,14 @@ use pulp::Arch;
 
 use super::heads::{Data, Request};
 use super::math::with_primitive;
-use super::memory::{Arena, Block, CHUNK_ROWS, LINE, Matrix, PANEL, Placement, STAGGER, pieces};
+use super::memory::{Arena, Block, CHUNK_ROWS, Matrix, PANEL, Placement, STAGGER, pieces};
 use super::moves::entry;
 use super::prefetch::Upcoming;
 use super::program::Program;
 use super::scatter::Buckets;
 use super::shares::{PreparedPhase, Share, is_product};
 use super::simd::vectorized;
+use super::stream::{SHORT_STRIP, finish_streaming};
 use super::strip::{STRIP, Source};
 use crate::Result;
 use crate::plan::{BufferId, Kernel, Phase, Plan, Uniform, Work};
@@ -202,6 +203,9 @@ impl<'a> Worker<'a> {
                 }
             }
         }
+        if prepared.programs.iter().any(|program| program.streams) {
+            finish_streaming();
+        }
     }
 
     /// The rows of the data that this thread takes next, in this step or the one after it.
@@ -269,22 +273,16 @@ impl<'a> Worker<'a> {
         };
         // SAFETY: the block is in this thread's share, and both places have room for one.
         unsafe { self.head(kernel, Request { block, out: head, partial: None }) };
-        let strip_rows = (STRIP / block.pitch() / LINE * LINE).max(1);
+        let floats = if program.streams { SHORT_STRIP } else { STRIP };
         vectorized(
             self.arch,
             #[inline(always)]
             || {
-                for rows in pieces(block.rows.clone(), strip_rows) {
-                    let head = head.wrapping_add((rows.start - block.rows.start) * block.pitch());
+                for strip in block.strips(floats) {
+                    let head =
+                        head.wrapping_add((strip.rows.start - block.rows.start) * block.pitch());
                     // SAFETY: the strip is part of the block, whose head has just run.
-                    unsafe {
-                        self.run_strip(
-                            kernel,
-                            program,
-                            &Block { rows, cols: block.cols.clone() },
-                            head,
-                        )
-                    };
+                    unsafe { self.run_strip(kernel, program, &strip, head) };
                 }
             },
         );

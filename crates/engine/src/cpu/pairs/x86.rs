@@ -18,7 +18,7 @@ use crate::cpu::transpose::store_transposed;
 pub unsafe fn multiply(product: &mut Product) {
     // SAFETY: passed on to the caller.
     unsafe {
-        product.columns(
+        product.compute_with(
             V4::new_unchecked(),
             #[inline(always)]
             |a, b, sum| dot(a, b, sum),

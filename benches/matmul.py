@@ -1,0 +1,62 @@
+"""Times PyTorch on the products of `rushlight bench matmul`, and prints the ratios of the rates."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+import torch
+from tasks import STEPS, microseconds_per_step
+
+
+def time_torch(name: str, shape: str, device: str, seconds: float) -> float:
+    precision, direction = name.split(" ", 1)
+    rows, depth, cols = map(int, shape.split("x"))
+    torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    x, weight, slope = (
+        torch.randn(size, device=device, dtype=dtype)
+        for size in [(rows, depth), (cols, depth), (rows, cols)]
+    )
+    pairs = [(x, weight.T), (slope, weight), (slope.T, x)][: 1 if direction == "forward" else 3]
+    products = [(left, right, left @ right) for left, right in pairs]
+
+    def run(calls: int) -> float:
+        torch.get_device_module(device).synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            for left, right, result in products:
+                torch.mm(left, right, out=result)
+        torch.get_device_module(device).synchronize()
+        return time.perf_counter() - start
+
+    return microseconds_per_step(run, seconds) * STEPS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.1, help="for each timing")
+    parser.add_argument("--programs", type=Path, default=Path(__file__).parents[1] / "target/release")
+    options = parser.parse_args()
+
+    command = [options.programs / "rushlight", "bench", "matmul", "--json"]
+    command += ["--device", options.device, "--seconds", str(options.seconds)]
+    rounds: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    for _ in range(options.rounds):
+        for ours in map(json.loads, subprocess.check_output(command).splitlines()):
+            if ours["way"] == "rushlight":
+                case = (ours["name"], ours["shape"])
+                theirs = time_torch(*case, options.device, options.seconds)
+                rounds.setdefault(case, []).append((ours["us"], theirs))
+    print(f"{'microseconds':36}{'rushlight':>12}{'PyTorch':>12}{'ratio':>8}")
+    for (name, shape), times in rounds.items():
+        ours, theirs = map(statistics.median, zip(*times, strict=True))
+        print(f"{name:20}{shape:16}{ours:12.1f}{theirs:12.1f}{theirs / ours:8.2f}")
+
+
+if __name__ == "__main__":
+    main()
