@@ -118,6 +118,9 @@ def main() -> None:
             standard(name, options)
         ]
     library = Peer("library", options)
+    for peer in peers.values():
+        # Starting one takes the cores for seconds, and nothing may be timed meanwhile.
+        peer.time(tasks[0], options.precision, options)
     patient = argparse.Namespace(device=options.device, seconds=1.0)
     peak = Peer("peak", options).time(tasks[0], options.precision, patient)
     print(f"{options.device}, {options.precision}: microseconds a step")

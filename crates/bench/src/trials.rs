@@ -21,11 +21,7 @@ impl Stepped {
 
     /// A step that stores each of `results` in a variable of its own.
     pub fn storing(backend: &Backend, results: &[Tensor]) -> Result<Self> {
-        let update = |result: &Tensor| -> Result<_> {
-            let zeros = Data::zeros(result.shape(), DType::F32, backend.device())?;
-            Ok((Variable::new("result", zeros)?, result.clone()))
-        };
-        Self::updating(backend, &results.iter().map(update).collect::<Result<Vec<_>>>()?)
+        Self::updating(backend, &stores(backend, results)?)
     }
 
     /// Runs once on new values of its `inputs`, and brings the answer to the host.
@@ -45,6 +41,19 @@ impl Trial for Stepped {
     fn answer(&self) -> Result<Data> {
         joined(&self.results.iter().map(Variable::value).collect::<Result<Vec<_>, _>>()?)
     }
+}
+
+/// Updates that put each of `results` in a new variable, which takes no memory until a step loads it.
+pub fn stores(backend: &Backend, results: &[Tensor]) -> Result<Vec<(Variable, Tensor)>> {
+    let store = |result: &Tensor| {
+        Ok((Variable::new("result", zeros(result.shape(), backend.device())?)?, result.clone()))
+    };
+    results.iter().map(store).collect()
+}
+
+/// One zero, stretched.
+pub fn zeros(shape: &[usize], device: &Device) -> Result<Data> {
+    Ok(Data::zeros((), DType::F32, device)?.broadcast_as(shape)?)
 }
 
 /// Work that returns its answer, and leaves the waiting to `device`.

@@ -46,6 +46,22 @@ impl Step {
         Ok(Self { graph, backend: backend.clone(), engine, seed: 0, steps_taken: 0 })
     }
 
+    /// Puts the step's GPU kernels in the cache, so that [`compile`](Self::compile) is then quick. It
+    /// takes none of the device's memory, so many steps can be prepared at once.
+    pub fn precompile(
+        backend: &Backend,
+        outputs: &[Tensor],
+        updates: &[(Variable, Tensor)],
+    ) -> Result<()> {
+        match (StepGraph::new(outputs, updates)?, backend.executor()) {
+            #[cfg(feature = "cuda")]
+            (graph, Executor::Fused) if backend.device().is_cuda() => {
+                crate::cuda::Gpu::of(backend)?.precompile(&graph)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Sets the seed of the step's random tensors, which is otherwise 0.
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }

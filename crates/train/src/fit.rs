@@ -15,8 +15,9 @@ use crate::{
     Stage, load_weights,
 };
 
-/// The steps that a profile times at once: enough that starting them counts for little.
-const PROFILED_STEPS: usize = 32;
+/// A profile times steps for about this long at once, so that starting them counts for little.
+const PROFILED_SECONDS: f64 = 2e-3;
+const MOST_PROFILED_STEPS: usize = 128;
 
 /// What to learn from, and how.
 #[derive(Debug)]
@@ -99,7 +100,7 @@ pub fn fit(
     };
     profile.lap(Stage::Compiling);
 
-    let sample: Vec<_> = rows.iter().cycle().take(batch * PROFILED_STEPS).copied().collect();
+    let profiled_rows = profile.divides_steps.then(|| rows.clone());
     let (shuffle, patience) = (settings.shuffle.then_some(settings.seed), settings.patience);
     let course = Course { rows, batch, epochs, shuffle, patience, loss_scale };
     let (parameters, mut monitor) =
@@ -107,12 +108,15 @@ pub fn fit(
     let history = epochs::train(backend, learner, parameters, course, &mut monitor)?;
     profile.lap(Stage::Validation);
 
-    if profile.divides_steps {
+    if let Some(rows) = profiled_rows {
+        let at_once = (PROFILED_SECONDS * history.rows_per_second) as usize / batch;
+        let sample = rows.into_iter().cycle().take(batch * at_once.clamp(1, MOST_PROFILED_STEPS));
+        let order = Order::new(sample.collect(), backend)?;
         // A network of its own, so that these steps leave the trained one alone.
         let twin = Network::new(&settings, model.encoding.width(), model.encoding.target.width())?;
         let whole = twin.learner(backend, &examples, &settings, (batch, steps))?;
         let graph = (twin.loss(&examples, &settings, batch)?, &twin.parameters.trainable()[..]);
-        profile.divide_steps(backend, (&examples, &Order::new(sample, backend)?), graph, whole)?;
+        profile.divide_steps(backend, (&examples, &order), graph, whole)?;
     }
     Ok(Fitted { model, history })
 }

@@ -1,13 +1,15 @@
 //! A Linear layer's products, whose cost is arithmetic.
 
 use candle_core::Tensor as Data;
+use rayon::prelude::*;
 use rushlight_autograd::{Precision, Tensor, grad};
+use rushlight_engine::{Backend, Step};
 use rushlight_train::Result;
 
 use crate::lab::{Amount, Case, Lab};
 use crate::random::noise;
 use crate::reference::Reference;
-use crate::trials::{Called, Stepped, candle_product, candle_type};
+use crate::trials::{Called, Stepped, candle_product, candle_type, stores, zeros};
 
 /// Rows, depth and columns: the layers of the training workloads, and squares.
 const SHAPES: [[usize; 3]; 7] = [
@@ -19,6 +21,8 @@ const SHAPES: [[usize; 3]; 7] = [
     [4096, 4096, 4096],
     [8000, 8000, 8000],
 ];
+/// Each with the number of its products.
+const PASSES: [(&str, usize); 2] = [("forward", 1), ("with backward", 3)];
 /// A product of more multiply-adds than this is left to GPUs.
 const MOST_CPU_WORK: usize = 10_000_000_000;
 
@@ -29,7 +33,9 @@ pub fn run(lab: &mut Lab) -> Result<()> {
         rows.max(cols) * depth <= lab.settings.size
             && (!device.is_cpu() || rows * depth * cols <= MOST_CPU_WORK)
     };
-    for shape in SHAPES.into_iter().filter(fits).collect::<Vec<_>>() {
+    let shapes: Vec<_> = SHAPES.into_iter().filter(fits).collect();
+    precompile(lab.backend, &shapes, &precisions)?;
+    for shape in shapes {
         let layer = Layer::random(shape);
         let [rows, depth, cols] = shape;
         let upload = |values: &[f32], shape| Data::from_slice(values, shape, device);
@@ -37,7 +43,7 @@ pub fn run(lab: &mut Lab) -> Result<()> {
         let (weight, slope) =
             (upload(&layer.weight, (cols, depth))?, upload(&layer.slope, (rows, cols))?);
         for &precision in &precisions {
-            for (pass, products) in [("forward", 1), ("with backward", 3)] {
+            for (pass, products) in PASSES {
                 let case = layer.case(pass, products, precision);
                 let results = recorded([&x, &weight, &slope])?;
                 let backend = lab.backend.with_precision(precision);
@@ -62,6 +68,23 @@ pub fn run(lab: &mut Lab) -> Result<()> {
         lab.find(&format!("candle has no {precision} product here"));
     }
     Ok(())
+}
+
+/// One after another, a GPU's kernels would take longer to compile than to time.
+fn precompile(backend: &Backend, shapes: &[[usize; 3]], precisions: &[Precision]) -> Result<()> {
+    let mut steps = Vec::new();
+    for &[rows, depth, cols] in shapes {
+        let [x, weight, slope] =
+            [[rows, depth], [cols, depth], [rows, cols]].map(|x| zeros(&x, backend.device()));
+        let results = recorded([&x?, &weight?, &slope?])?;
+        for (_, products) in PASSES {
+            let updates = stores(backend, &results[..products])?;
+            steps.extend(precisions.iter().map(|&x| (backend.with_precision(x), updates.clone())));
+        }
+    }
+    Ok(steps
+        .par_iter()
+        .try_for_each(|(backend, updates)| Step::precompile(backend, &[], updates))?)
 }
 
 /// The output, and the gradients of the input and the weights.

@@ -5,14 +5,14 @@ use rushlight_train::Result;
 
 use super::train;
 use crate::Workload;
-use crate::lab::{Amount, Case, Lab};
+use crate::lab::{Amount, Case, Lab, threads};
 use crate::random::noise;
 use crate::reference::Reference;
 
 const BATCHES: [usize; 5] = [4, 32, 256, 2048, 16_384];
 /// The largest batch that a CPU is given.
 const MOST_CPU_ROWS: usize = 2048;
-const CPU_BLOCK_BYTES: [usize; 3] = [256, 4096, 65_536];
+const CPU_BLOCK_BYTES: [usize; 3] = [1024, 8192, 65_536];
 const GPU_BLOCK_THREADS: [usize; 3] = [32, 128, 1024];
 const GPU_THREADS: [usize; 6] = [1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 17, 1 << 18];
 const GPU_LOAD_BYTES: usize = 16;
@@ -22,9 +22,9 @@ const FULL: f64 = 0.9;
 pub fn run(lab: &mut Lab) -> Result<()> {
     let is_cpu = lab.backend.device().is_cpu();
     let table = Workload::standard().find(|x| x.name == "table").expect("it is a standard one");
-    for batch in BATCHES.into_iter().filter(|&batch| !is_cpu || batch <= MOST_CPU_ROWS) {
-        train::measure(lab, &Workload { name: "table step".to_owned(), batch, ..table.clone() })?;
-    }
+    let batches = BATCHES.into_iter().filter(|&batch| !is_cpu || batch <= MOST_CPU_ROWS);
+    let resized = |batch| Workload { name: "table step".to_owned(), batch, ..table.clone() };
+    train::measure(lab, batches.map(resized))?;
 
     let values = noise(lab.settings.size, 0);
     let (bytes, reference) = (size_of_val(&values[..]), Reference::sum(&values));
@@ -50,8 +50,9 @@ pub fn run(lab: &mut Lab) -> Result<()> {
     let best = reads.iter().map(|read| read.1).fold(f64::INFINITY, f64::min);
     let full = reads.iter().find(|read| best / read.1 >= FULL).map_or(0, |read| read.0);
     lab.find(&format!(
-        "a load of {load} bytes takes {nanoseconds:.0} ns, so the ceiling needs {needed:.0} threads \
-         with one each in flight; the best blocks came within a tenth of their best on {full}"
+        "a load of {load} bytes takes {nanoseconds:.0} ns, so the ceiling needs {needed:.0} such loads \
+         in flight; reads came within a tenth of their best rate on {}",
+        threads(full)
     ));
     Ok(())
 }

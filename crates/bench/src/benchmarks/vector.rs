@@ -13,6 +13,8 @@ use crate::trials::{Called, Stepped};
 
 const ON_DEVICE: &str = "rushlight";
 const WITH_COPIES: &str = "with copies";
+/// By this many elements the copies have reached their full rate.
+const LONGEST_ROUND_TRIP: usize = 16_000_000;
 
 /// A function of `x` and `y`, as each party writes it.
 struct Op {
@@ -83,7 +85,7 @@ pub fn run(lab: &mut Lab) -> Result<()> {
             for (way, backend) in &ways {
                 let (mut step, variables) = compile(backend, op, [&x, &y])?;
                 lab.measure(&case, way, &mut step)?;
-                if !device.is_cpu() {
+                if !device.is_cpu() && size <= LONGEST_ROUND_TRIP {
                     let inputs: Vec<_> =
                         variables.into_iter().zip(host.clone()).take(op.operands).collect();
                     let round_trip = || Ok(vec![step.round_trip(&inputs)?]);

@@ -12,6 +12,7 @@ use super::moves::lookup;
 use super::pairs;
 use super::prefetch::prefetch_elements;
 use super::simd::{vectorized, zip_lines};
+use super::stream::{STREAMS_FROM_ELEMENTS, fetch_ahead};
 use super::worker::Worker;
 use crate::plan::{BufferId, Head, Kernel, Packing, SEGMENT};
 
@@ -180,6 +181,7 @@ unsafe fn row_reduce(how: Reduction, source: Matrix, block: &Block, out: &mut [f
 
 #[inline(always)]
 unsafe fn reduce_rows(how: Reduction, source: Matrix, block: &Block, out: &mut [f32]) {
+    let is_uncached = source.rows * source.cols >= STREAMS_FROM_ELEMENTS;
     for segment in block.cols.clone() {
         let (first, end) = (segment * SEGMENT, source.cols.min((segment + 1) * SEGMENT));
         let whole_lines = end - end % LINE;
@@ -194,6 +196,9 @@ unsafe fn reduce_rows(how: Reduction, source: Matrix, block: &Block, out: &mut [
                     // Four vectors of totals hide the latency of combining.
                     let mut wide = [total; PANEL];
                     for col in (first..whole_panels).step_by(PANEL) {
+                        if is_uncached {
+                            fetch_ahead(source.at(row, col), PANEL);
+                        }
                         zip_lines(&mut wide, part(col, PANEL), |lane, term| {
                             combine(how, lane, term)
                         });

@@ -62,6 +62,11 @@ impl Gpu {
         })
     }
 
+    pub fn precompile(&self, graph: &StepGraph) -> Result<()> {
+        let source = source::Source::new(&Plan::new(graph, self), self);
+        compiler::compile_all(&source, self.capability).map(drop)
+    }
+
     fn has_wgmma(&self) -> bool {
         self.capability == HOPPER
     }

@@ -4,9 +4,12 @@
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+/// Intel's have the instructions too, but run them at half the rate of f32.
 pub fn has_instructions() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx512bf16") && pulp::x86::V4::is_available();
+    return is_x86_feature_detected!("avx512bf16")
+        && pulp::x86::V4::is_available()
+        && x86::is_amd();
     #[cfg(not(target_arch = "x86_64"))]
     false
 }

@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
+use std::sync::LazyLock;
 
 use pulp::x86::V4;
 use pulp::{Arch, f32x16};
@@ -11,6 +12,15 @@ use crate::cpu::memory::{Block, LINE, Matrix, PANEL, paired};
 use crate::cpu::probes;
 use crate::cpu::strip::STRIP;
 use crate::cpu::transpose::store_transposed;
+
+pub fn is_amd() -> bool {
+    // Asking is slow in a virtual machine.
+    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+        let CpuidResult { ebx, edx, ecx, .. } = __cpuid(0);
+        [ebx, edx, ecx].map(u32::to_le_bytes).as_flattened() == b"AuthenticAMD"
+    });
+    *IS_AMD
+}
 
 /// # Safety
 /// As for [`Product::compute`], on a processor that [has the instructions](super::has_instructions).
