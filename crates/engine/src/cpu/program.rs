@@ -48,6 +48,8 @@ pub enum Function {
     Primitive(Primitive),
     /// `a b + c`.
     MulAdd,
+    /// `a b - c`.
+    MulSub,
     /// `a b + c d`.
     TwoProducts,
     /// `relu(a + b)`.
@@ -202,12 +204,14 @@ type Call = (Function, [Register; 4]);
 /// One call that does the work of `outer` and of `inner`, which is its operand number `place`.
 fn fused((outer, [a, b, c, _]): Call, place: usize, (inner, [x, y, _, _]): Call) -> Option<Call> {
     use Function::{
-        MulAdd, OverRootPlus, Primitive as Is, ReluOfSum, RootPlus, SelectGreater, TwoProducts,
+        MulAdd, MulSub, OverRootPlus, Primitive as Is, ReluOfSum, RootPlus, SelectGreater,
+        TwoProducts,
     };
-    use Primitive::{Add, Div, Greater, Mul, Relu, Select, Sqrt};
+    use Primitive::{Add, Div, Greater, Mul, Relu, Select, Sqrt, Sub};
     let other = if place == 0 { b } else { a };
     Some(match (outer, place, inner) {
         (Is(Add), 0 | 1, Is(Mul)) => (MulAdd, [x, y, other, x]),
+        (Is(Sub), 0, Is(Mul)) => (MulSub, [x, y, other, x]),
         (MulAdd, 2, Is(Mul)) => (TwoProducts, [a, b, x, y]),
         (Is(Relu), 0, Is(Add)) => (ReluOfSum, [x, y, x, x]),
         (Is(Select), 0, Is(Greater)) => (SelectGreater, [x, y, b, c]),

@@ -219,6 +219,7 @@ unsafe fn apply(function: Function, sources: [Source; 4], floats: usize, out: *m
     match function {
         Function::Primitive(primitive) => with_primitive!(primitive, sweep),
         Function::MulAdd => sweep!(|[a, b, c, _]| a.mul_add(b, c)),
+        Function::MulSub => sweep!(|[a, b, c, _]| a.mul_add(b, -c)),
         Function::TwoProducts => sweep!(|[a, b, c, d]| a.mul_add(b, c * d)),
         Function::ReluOfSum => sweep!(|[a, b, ..]| relu(a + b)),
         Function::SelectGreater => sweep!(|[a, b, c, d]| if a > b { c } else { d }),
