@@ -40,7 +40,9 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.1, help="for each timing")
-    parser.add_argument("--programs", type=Path, default=Path(__file__).parents[1] / "target/release")
+    parser.add_argument(
+        "--programs", type=Path, default=Path(__file__).parents[1] / "target/release"
+    )
     options = parser.parse_args()
 
     command = [options.programs / "rushlight", "bench", "matmul", "--json"]

@@ -26,11 +26,20 @@ pub struct Ceilings {
 
 impl Ceilings {
     pub(crate) fn measure(backend: &Backend, size: usize, duration: Duration) -> Result<Self> {
+        let mut peaks = [0.0; 3];
+        let mut raise_peaks = || {
+            Precision::ALL.into_iter().zip(&mut peaks).try_for_each(|(precision, best)| {
+                *best = peak(&backend.with_precision(precision), duration / 2)?.max(*best);
+                Result::<()>::Ok(())
+            })
+        };
+        // Twice and some time apart, since a core can be taken away for a while.
+        raise_peaks()?;
         let values = noise(size, 0);
         let mut copy = Probe::Copy.prepare(backend, &values)?;
         let bandwidth = best_rate(&mut *copy, 2 * size_of_val(&values[..]), duration)?;
-        let [a, b, c] = Precision::ALL.map(|x| peak(&backend.with_precision(x), duration));
-        Ok(Self { bandwidth, peaks: [a?, b?, c?] })
+        raise_peaks()?;
+        Ok(Self { bandwidth, peaks })
     }
 
     /// In GFLOP/s.

@@ -44,7 +44,7 @@ impl Lines {
             let (plot, legend) = area.split_horizontally(SIZE.0 - LEGEND_WIDTH);
             let mut chart = frame(&plot, 55).build_cartesian_2d(range(|p| p.0), range(|p| p.1))?;
             let mut mesh = chart.configure_mesh();
-            mesh.x_desc(self.axes[0]).y_desc(self.axes[1]).label_style(FONT);
+            mesh.x_desc(self.axes[0]).x_labels(8).y_desc(self.axes[1]).label_style(FONT);
             mesh.bold_line_style(GRID).light_line_style(TRANSPARENT);
             mesh.x_label_formatter(&|&x| short(x)).y_label_formatter(&|&y| short(y)).draw()?;
             for ((line, Series { name, points }), colour) in
