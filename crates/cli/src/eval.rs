@@ -8,6 +8,7 @@ use rushlight_data::{Reading, Samples};
 use rushlight_train::Model;
 
 use crate::flags::BackendFlags;
+use crate::table_flags::TextFlags;
 use crate::{progress, terminal};
 
 #[derive(Args)]
@@ -18,6 +19,8 @@ pub struct Arguments {
     /// As for train. Where the data has a test part, that is used
     pub data: PathBuf,
     #[command(flatten)]
+    text: TextFlags,
+    #[command(flatten)]
     pub backend: BackendFlags,
 }
 
@@ -25,8 +28,8 @@ impl Arguments {
     pub fn open(&self, keep_empty_rows: bool) -> Result<(Model, Samples)> {
         self.backend.check()?;
         let model = Model::load(&self.model)?;
-        let reading = Reading { keep_empty_rows, ..model.encoding().reading() };
-        Ok((model, progress::locate(&self.data)?.test_or_all(reading)?))
+        let reading = model.encoding().reading(Reading { keep_empty_rows, ..self.text.reading() });
+        Ok((model, progress::locate(&self.data)?.test_or_all(&reading)?))
     }
 }
 

@@ -10,10 +10,12 @@ mod devices;
 mod download;
 mod eval;
 mod flags;
+mod inspect;
 mod page;
 mod predict;
 mod profile;
 mod progress;
+mod table_flags;
 mod terminal;
 mod train;
 
@@ -41,6 +43,8 @@ enum Command {
     Eval(eval::Arguments),
     /// Write a model's predictions as CSV, one row for each input row
     Predict(predict::Arguments),
+    /// Show what a model holds, or how a file would be read
+    Inspect(inspect::Arguments),
     /// List the devices, and why a kind is unavailable
     Devices,
     /// Show what each device can do, and time training on it
@@ -54,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Train(arguments) => train::run(arguments, json),
         Command::Eval(arguments) => eval::run(&arguments, json),
         Command::Predict(arguments) => predict::run(&arguments, json),
+        Command::Inspect(arguments) => inspect::run(&arguments, json),
         Command::Devices => devices::run(json),
         Command::Bench(arguments) => bench::run(arguments, json),
     };

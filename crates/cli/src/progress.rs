@@ -26,8 +26,7 @@ fn bar(template: &str) -> ProgressBar {
 pub fn locate(data: &Path) -> Result<Source> {
     let Some(remote) = REMOTES.iter().find(|remote| data.as_os_str() == remote.name) else {
         let names: Vec<_> = Source::built_in().chain(REMOTES.map(|remote| remote.name)).collect();
-        let exists = !matches!(data.try_exists(), Ok(false))
-            || names.iter().any(|&name| data.as_os_str() == name);
+        let exists = Source::is_name(data) || !matches!(data.try_exists(), Ok(false));
         ensure!(
             exists,
             "{}: there is no such file or folder, and the named sets are {}",

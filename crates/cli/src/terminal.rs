@@ -40,15 +40,22 @@ pub struct Table {
 }
 
 impl Table {
-    /// With the columns aligned.
+    /// With figures aligned to the right, and words to the left.
     pub fn lines(&self) -> Vec<String> {
         let all = || [&self.header].into_iter().chain(&self.rows);
         let width =
             |col| all().filter_map(|row| row.get(col)).map(|x: &String| x.chars().count()).max();
         let widths: Vec<_> = (0..).map_while(width).collect();
-        let cell = |(col, (text, &width)): (_, (&String, &usize))| match col {
-            0 => format!("{text:<width$}"),
-            _ => format!("  {text:>width$}"),
+        let is_figures = |col: usize| {
+            let is_figure = |cell: &String| cell.chars().next().is_none_or(|c| c.is_ascii_digit());
+            col > 0
+                && !self.header[col].is_empty()
+                && self.rows.iter().filter_map(|row| row.get(col)).all(is_figure)
+        };
+        let figures: Vec<_> = (0..widths.len()).map(is_figures).collect();
+        let cell = |(col, (text, &width)): (usize, (&String, &usize))| match figures[col] {
+            true => format!("{text:>width$}  "),
+            false => format!("{text:<width$}  "),
         };
         let line =
             |row: &Vec<String>| row.iter().zip(&widths).enumerate().map(cell).collect::<String>();

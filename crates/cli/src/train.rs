@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, anyhow};
 use clap::Args;
 use rushlight_autograd::Precision;
-use rushlight_data::{Choices, Encoding, Labelled, Reading, Source, Task};
+use rushlight_data::{Encoding, Labelled, Source};
 use rushlight_train::{
     Distance, Error, Job, Model, Profile, RunFolder, Schedule, Scores, Settings, Stage, Validation,
     fit,
@@ -16,7 +16,8 @@ use serde::Serialize;
 
 use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, one_of, share};
 use crate::profile::Times;
-use crate::{progress, terminal};
+use crate::table_flags::{ColumnFlags, TextFlags};
+use crate::{inspect, progress, terminal};
 
 const SCHEDULES: [(&str, Schedule); 4] = [
     ("constant", Schedule::Constant),
@@ -28,7 +29,7 @@ const SCHEDULES: [(&str, Schedule); 4] = [
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Arguments {
-    /// digits, penguins, diabetes, mnist, fashion-mnist, a CSV or .npz file, or a folder of IDX files
+    /// digits, penguins, diabetes, mnist, fashion-mnist, a text, Parquet or .npz file, a folder of IDX files, or - for standard input
     data: PathBuf,
     /// The run folder [default: a new one under runs/]
     #[arg(long, value_name = "DIR")]
@@ -75,35 +76,11 @@ pub struct Arguments {
     #[command(flatten)]
     columns: ColumnFlags,
     #[command(flatten)]
+    text: TextFlags,
+    #[command(flatten)]
     step: StepFlags,
     #[command(flatten)]
     backend: BackendFlags,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Columns")]
-struct ColumnFlags {
-    /// The column to predict, by name or position from 1 [default: the last]
-    #[arg(long, value_name = "COL")]
-    target: Option<String>,
-    /// [default: guessed from the target, and stated]
-    #[arg(long, value_parser = one_of([("classification", Task::Classification), ("regression", Task::Regression)]))]
-    task: Option<Task>,
-    /// Leave a column out; may be repeated
-    #[arg(long, value_name = "COL")]
-    drop: Vec<String>,
-    /// Read a column as categories; may be repeated
-    #[arg(long, value_name = "COL")]
-    categorical: Vec<String>,
-    /// Feed numbers as they are
-    #[arg(long)]
-    no_scale: bool,
-    /// The first line names the columns [default: guessed]
-    #[arg(long, conflicts_with = "no_header")]
-    header: bool,
-    /// The first line is data
-    #[arg(long)]
-    no_header: bool,
 }
 
 #[derive(Clone)]
@@ -192,46 +169,32 @@ fn prepare(
     profile: &mut Profile,
     notes: &mut Vec<String>,
 ) -> Result<(Job, Option<Labelled>)> {
-    let ColumnFlags { target, task, drop, categorical, no_scale, header, no_header } =
-        arguments.columns.clone();
-    let samples = source
-        .train(Reading { header: (header || no_header).then_some(header), ..Reading::default() })?;
-    profile.lap(Stage::Reading);
+    let (reading, mut choices) = (arguments.text.reading(), arguments.columns.choices(source));
+    choices.keep_numbers |= arguments.init.is_some();
     // Weights fit only the inputs that they were trained on.
-    let inherited =
-        arguments.init.as_deref().filter(|_| !no_scale).map(Model::encoding_in).transpose()?;
-    let encoding = match inherited.flatten() {
+    let inherited = arguments.init.as_deref().filter(|_| !choices.unscaled).map(Model::encoding_in);
+    let inherited = inherited.transpose()?.flatten();
+    let samples = source
+        .train(&inherited.as_ref().map_or(reading.clone(), |x| x.reading(reading.clone())))?;
+    let encoding = match inherited {
         Some(encoding) => {
-            notes.push(format!(
-                "reading the data as the --init model does, to predict `{}`",
-                encoding.target.name()
-            ));
+            let target = encoding.target.name();
+            notes.push(format!("reading the data as the --init model does, to predict `{target}`"));
             encoding
         }
-        None => {
-            let target = target.or(source.usual_target().map(str::to_owned));
-            Encoding::fit(
-                &samples,
-                &Choices { target, task, drop, categorical, unscaled: no_scale },
-                notes,
-            )?
-        }
+        None => Encoding::fit(&samples, &choices, notes)?,
     };
     let data = encoding.labelled(samples, notes)?;
-    profile.lap(Stage::Preparing);
-    let mut labelled = |samples| {
-        profile.lap(Stage::Reading);
-        let data = encoding.labelled(samples, notes);
-        profile.lap(Stage::Preparing);
-        data
-    };
+    notes.extend(inspect::columns_in_brief(&encoding));
+    let mut labelled = |samples| encoding.labelled(samples, notes);
     let test = source.test()?.filter(|test| test.has_labels()).map(&mut labelled).transpose()?;
     let validation = match &arguments.validation {
         HeldOut::Share(share) => Validation::Share(*share),
-        HeldOut::File(path) => {
-            Validation::Rows(labelled(progress::locate(path)?.test_or_all(encoding.reading())?)?)
-        }
+        HeldOut::File(path) => Validation::Rows(labelled(
+            progress::locate(path)?.test_or_all(&encoding.reading(reading))?,
+        )?),
     };
+    profile.lap(Stage::Reading);
     let settings = Settings {
         hidden: arguments.hidden.0.clone(),
         schedule: arguments.schedule,
@@ -247,7 +210,9 @@ fn prepare(
 }
 
 fn run_name(data: &Path) -> String {
-    data.file_prefix().map_or("run".into(), |name| name.to_string_lossy().into_owned())
+    data.file_prefix()
+        .filter(|&name| name != "-")
+        .map_or("run".into(), |name| name.to_string_lossy().into_owned())
 }
 
 impl Summary {

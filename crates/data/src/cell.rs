@@ -1,20 +1,44 @@
-//! What the text of a cell means.
+//! What the text of a cell means, apart from numbers and dates.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::quoted;
-use crate::samples::Column;
 
-const MISSING: [&str; 8] = ["", "?", "NA", "N/A", "#N/A", "NaN", "null", "None"];
+/// Among numbers these are missing. Among text they are categories, as `NA` for "no alley" is.
+const MARKERS: [&str; 20] = [
+    "?", "NA", "N/A", "N.A.", "#N/A", "<NA>", "NaN", "NaT", "null", "None", "\\N", "missing",
+    "unknown", "-", "--", "–", "—", ".", "#DIV/0!", "#VALUE!",
+];
+/// The markers that are also real labels, as in "none, mild, severe" or "+, -".
+const REAL_LABELS: [&str; 4] = ["None", "unknown", "missing", "-"];
+const TRUTHS: [(&str, &str); 4] = [("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n")];
 
+#[inline]
 pub fn is_missing(cell: &str) -> bool {
-    MISSING.iter().any(|spelling| cell.eq_ignore_ascii_case(spelling))
+    let is_marker = || MARKERS.iter().any(|marker| cell.eq_ignore_ascii_case(marker));
+    cell.as_bytes().last().is_none_or(|last| !last.is_ascii_digit() && is_marker())
 }
 
-pub fn number(cell: &str) -> Option<f64> {
-    cell.parse().ok().filter(|number: &f64| number.is_finite())
+/// Whether a row with this among labels of text has no label.
+pub fn is_unlabelled(cell: &str) -> bool {
+    is_missing(cell) && !REAL_LABELS.iter().any(|label| cell.eq_ignore_ascii_case(label))
+}
+
+/// Whether `cell` is the user's `marker`, or the same whole number with a fraction of zeros.
+pub fn matches_marker(cell: &str, marker: &str) -> bool {
+    let is_zeros =
+        |rest: &str| rest.strip_prefix(['.', ',']).is_some_and(|x| x.bytes().all(|x| x == b'0'));
+    cell.strip_prefix(marker).is_some_and(|rest| rest.is_empty() || is_zeros(rest))
+}
+
+/// A truth value in words, and which pair of words it is from.
+pub fn truth(cell: &str) -> Option<(bool, usize)> {
+    TRUTHS.iter().enumerate().find_map(|(pair, (yes, no))| {
+        let is_true = cell.eq_ignore_ascii_case(yes);
+        (is_true || cell.eq_ignore_ascii_case(no)).then_some((is_true, pair))
+    })
 }
 
 /// The text by which two cells are the same label or category: `3`, `+3` and `3.0` are.
@@ -29,52 +53,49 @@ pub fn identity(cell: &str) -> &str {
     }
 }
 
-/// A note about two of `names` that look like one name typed in two ways, if there are such.
-pub fn note_lookalikes(column: &Column, names: &[String]) -> Option<String> {
-    let mut seen = HashMap::new();
-    names.iter().find_map(|name| {
-        let plain = name.trim_end_matches('.').nfkc().collect::<String>().to_lowercase();
-        let (column, twin, name) =
-            (quoted(&column.name), quoted(seen.insert(plain, name)?), quoted(name));
-        Some(format!("{column}: {twin} and {name} are spelled differently, so they are kept apart"))
-    })
+/// `name` with single spaces and one spelling of each accent, since nobody sees those differences.
+pub fn tidied(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
 }
 
-impl Column {
-    /// Whether most cells are numbers, or spelled so much like them (`1,5`, `$3`, `7%`, a date) that
-    /// reading them as categories would be a mistake.
-    pub fn seems_numeric(&self) -> bool {
-        let resembles = |cell: &str| {
-            cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
-        };
-        let present = self.cells().filter(|cell| !is_missing(cell));
-        let votes =
-            present.map(|cell| if resembles(cell) || number(cell).is_some() { 1 } else { -1 });
-        votes.sum::<i64>() > 0 || self.has_quantities()
+/// What is left of a name once a typist or a spreadsheet has had it: no case, and no leading zeros.
+fn folded(name: &str) -> String {
+    match identity(name).parse::<i64>() {
+        Ok(whole) => whole.to_string(),
+        Err(_) => tidied(name).nfkc().collect::<String>().to_lowercase(),
+    }
+}
+
+/// Finds names as they are spelled, or else the only one that [folds](folded) alike.
+pub struct Names<'a> {
+    exact: HashMap<&'a str, usize>,
+    /// `None` where several do.
+    alike: HashMap<String, Option<usize>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(names: impl IntoIterator<Item = &'a String>) -> Self {
+        let (mut exact, mut alike) = (HashMap::new(), HashMap::new());
+        for (position, name) in names.into_iter().enumerate() {
+            exact.insert(identity(name), position);
+            alike.entry(folded(name)).and_modify(|twin| *twin = None).or_insert(Some(position));
+        }
+        Self { exact, alike }
     }
 
-    /// Whether the cells are many different numbers with one unit, such as `39.1 mm`.
-    fn has_quantities(&self) -> bool {
-        const MOST_CATEGORIES: usize = 20;
-        let (mut amounts, mut units) = (HashSet::new(), HashSet::new());
-        let all_split = self.cells().filter(|cell| !is_missing(cell)).all(|cell| {
-            let amount = cell.trim_end_matches(|c: char| !c.is_ascii_digit());
-            amounts.insert(amount);
-            units.insert(&cell[amount.len()..]);
-            units.len() == 1 && number(amount).is_some()
-        });
-        all_split && amounts.len() > MOST_CATEGORIES
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let as_seen = || self.exact.get(tidied(name).as_str());
+        let exact = self.exact.get(identity(name)).or_else(as_seen);
+        exact.copied().or_else(|| *self.alike.get(&folded(name))?)
     }
+}
 
-    /// Each cell's number, or NaN where it is missing.
-    pub fn numbers(&self) -> Result<Vec<f64>, String> {
-        let read = |(row, cell)| match number(cell) {
-            Some(number) => Ok(number),
-            None if is_missing(cell) => Ok(f64::NAN),
-            None => {
-                Err(format!("{}: {} is not a plain, finite number", self.place(row), quoted(cell)))
-            }
-        };
-        self.cells().enumerate().map(read).collect()
-    }
+/// A note about two of a column's `names` that look like one typed in two ways, if there are such.
+pub fn note_lookalikes(column: &str, names: &[String]) -> Option<String> {
+    let mut seen = HashMap::new();
+    names.iter().find_map(|name| {
+        let twin = seen.insert(folded(name.trim_end_matches('.')), name)?;
+        let (column, twin, name) = (quoted(column), quoted(twin), quoted(name));
+        Some(format!("{column}: {twin} and {name} are spelled differently, so they are kept apart"))
+    })
 }

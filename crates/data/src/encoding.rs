@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::cell::number;
+use crate::column::Column;
 use crate::error::{Blame, Result, quoted};
-use crate::feature::Feature;
-use crate::samples::{Array, Column, Content, Samples, Table, Values};
-use crate::{Reading, Scaling, Target, Task};
+use crate::habits::Evidence;
+use crate::samples::{Array, Content, Samples, Values};
+use crate::schema::{Encoded, Schema};
+use crate::{ColumnInfo, Reading, Scaling, Target, Task};
 
 /// What the user has decided. Columns go by name or, failing that, by position from 1.
 #[derive(Clone, Debug, Default)]
@@ -17,8 +18,16 @@ pub struct Choices {
     pub task: Option<Task>,
     /// Columns to leave out.
     pub drop: Vec<String>,
+    /// Columns to use as they are, whatever looks wrong with them.
+    pub keep: Vec<String>,
+    /// Whether to keep every column of numbers, as weights made elsewhere need.
+    pub keep_numbers: bool,
     /// Columns to read as categories, whatever they hold.
     pub categorical: Vec<String>,
+    /// Columns to read as numbers.
+    pub numeric: Vec<String>,
+    /// Further spellings of a missing value.
+    pub markers: Vec<String>,
     /// Whether to feed numbers as they are.
     pub unscaled: bool,
 }
@@ -34,10 +43,7 @@ pub struct Encoding {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Inputs {
-    Table {
-        features: Vec<Feature>,
-        has_header: bool,
-    },
+    Table(Schema),
     /// An array whose columns each have their own scaling.
     Columns(Vec<Scaling>),
     /// An array with one scaling for all of it.
@@ -73,60 +79,13 @@ impl Encoding {
     /// Decides how to read `samples`, and says what it decided in `notes`.
     pub fn fit(samples: &Samples, choices: &Choices, notes: &mut Vec<String>) -> Result<Self> {
         let fitted = match &samples.content {
-            Content::Table(table) => Self::fit_table(table, choices, notes),
+            Content::Table(table) => Schema::fit(table, choices, notes)
+                .map(|(schema, target)| Self { inputs: Inputs::Table(schema), target }),
             Content::Array(array, labels) => {
                 Self::fit_array(array, labels.as_ref(), choices, notes)
             }
         };
         fitted.blame(&samples.origin)
-    }
-
-    fn fit_table(
-        table: &Table,
-        choices: &Choices,
-        notes: &mut Vec<String>,
-    ) -> Result<Self, String> {
-        if !table.has_header {
-            notes.push(
-                "the first line is data, so the columns are named 1, 2, 3 and so on (--header says otherwise)".to_owned(),
-            );
-        }
-        if table.has_header
-            && !table.columns.iter().any(|x| x.seems_numeric() && number(&x.name).is_none())
-        {
-            notes.push("the first line is read as names (--no-header says otherwise)".to_owned());
-        }
-        let names = |wanted: &[String]| -> Result<Vec<_>, String> {
-            wanted.iter().map(|x| Ok(&table.find(x)?.name)).collect()
-        };
-        let (dropped, categorical) = (names(&choices.drop)?, names(&choices.categorical)?);
-        let mut columns: Vec<_> =
-            table.columns.iter().filter(|column| !dropped.contains(&&column.name)).collect();
-        let target = match &choices.target {
-            Some(wanted) => table.find(wanted)?,
-            None => {
-                notes.push("the target is the last column (--target names another)".to_owned());
-                columns.last().ok_or("every column is dropped")?
-            }
-        };
-        columns.retain(|column| column.name != target.name);
-        let task =
-            choices.task.or(categorical.contains(&&target.name).then_some(Task::Classification));
-        let target = Target::fit(target, task, false, !choices.unscaled, notes)?;
-
-        let mut features = Vec::new();
-        for column in columns {
-            features.extend(Feature::fit(
-                column,
-                categorical.contains(&&column.name),
-                !choices.unscaled,
-                notes,
-            )?);
-        }
-        if features.is_empty() {
-            return Err(format!("there is no column to predict {} from", quoted(target.name())));
-        }
-        Ok(Self { inputs: Inputs::Table { features, has_header: table.has_header }, target })
     }
 
     fn fit_array(
@@ -135,13 +94,15 @@ impl Encoding {
         choices: &Choices,
         notes: &mut Vec<String>,
     ) -> Result<Self, String> {
-        if choices.target.is_some() || !choices.drop.is_empty() || !choices.categorical.is_empty() {
-            return Err("--target, --drop and --categorical are for tables, and this is an array"
-                .to_owned());
+        let Choices { target, drop, keep, categorical, numeric, markers, .. } = choices;
+        if target.is_some()
+            || [drop, keep, categorical, numeric, markers].iter().any(|x| !x.is_empty())
+        {
+            return Err(
+                "the flags that choose columns are for tables, and this is an array".to_owned()
+            );
         }
-        let labels = labels.ok_or(NO_LABELS)?;
-        let target =
-            Target::fit(labels, choices.task, array.is_images(), !choices.unscaled, notes)?;
+        let target = Target::of_array(labels.ok_or(NO_LABELS)?, choices, array.is_images(), notes)?;
         let (shape, width, values) = (array.shape[1..].to_vec(), array.width(), &array.values);
         let every = |first, step| {
             (first..array.rows() * width)
@@ -166,20 +127,24 @@ impl Encoding {
         }
     }
 
-    /// How to read text, so that it is read as the training data was.
-    pub fn reading(&self) -> Reading {
-        let header = if let Inputs::Table { has_header, .. } = self.inputs {
-            Some(has_header)
-        } else {
-            None
-        };
-        Reading { header, keep_empty_rows: false }
+    /// `reading`, made to expect text like the training data.
+    pub fn reading(&self, reading: Reading) -> Reading {
+        Reading { precedent: self.schema().map(Schema::precedent), ..reading }
+    }
+
+    /// Those of the training data, if that was a table.
+    pub fn columns(&self) -> Vec<&ColumnInfo> {
+        self.schema().into_iter().flat_map(Schema::columns).collect()
+    }
+
+    fn schema(&self) -> Option<&Schema> {
+        if let Inputs::Table(schema) = &self.inputs { Some(schema) } else { None }
     }
 
     /// The number of inputs.
     pub fn width(&self) -> usize {
         match &self.inputs {
-            Inputs::Table { features, .. } => features.iter().map(Feature::width).sum(),
+            Inputs::Table(schema) => schema.width(),
             Inputs::Columns(scalings) => scalings.len(),
             Inputs::Pixels { shape, .. } => {
                 shape.iter().fold(1, |count, &size| count.saturating_mul(size))
@@ -189,18 +154,30 @@ impl Encoding {
 
     /// The inputs of `samples`, which need no target.
     pub fn features(&self, samples: Samples, notes: &mut Vec<String>) -> Result<Features> {
-        let features = match (&self.inputs, samples.content) {
-            (Inputs::Table { features, .. }, Content::Table(table)) => {
-                self.encode_table(features, &table, notes)
+        Ok(self.encode(samples.content, None, notes).blame(samples.origin)?.0)
+    }
+
+    /// With the value of `target` in each row, if it is given.
+    fn encode(
+        &self,
+        content: Content,
+        target: Option<&Target>,
+        notes: &mut Vec<String>,
+    ) -> Result<(Features, Vec<f64>), String> {
+        match (&self.inputs, content) {
+            (Inputs::Table(schema), Content::Table(table)) => {
+                let Encoded { inputs, targets } = schema.encode(&table, target, notes)?;
+                let rows = inputs.len() / schema.width();
+                Ok((
+                    Features { rows, values: Values::F32(inputs), scaling: Scaling::NONE },
+                    targets,
+                ))
             }
-            (Inputs::Table { .. }, _) => {
+            (Inputs::Table(_), _) => {
                 Err("the model was trained on a table, and this is an array".to_owned())
             }
             (_, Content::Table(_)) => {
                 Err("the model was trained on an array, and this is a table".to_owned())
-            }
-            (Inputs::Columns(scalings), Content::Array(array, _)) => {
-                self.encode_array(scalings, array, notes)
             }
             (Inputs::Pixels { shape, .. }, Content::Array(array, _))
                 if shape.len() + 1 == array.shape.len() && *shape != array.shape[1..] =>
@@ -210,21 +187,20 @@ impl Encoding {
                     &array.shape[1..]
                 ))
             }
-            (&Inputs::Pixels { scaling, .. }, Content::Array(array, _)) => {
-                self.encode_array(&[scaling], array, notes)
+            (Inputs::Columns(scalings), Content::Array(array, labels)) => {
+                Ok((self.encode_array(scalings, array, notes)?, read_labels(labels, target)?))
             }
-        };
-        features.blame(samples.origin)
+            (&Inputs::Pixels { scaling, .. }, Content::Array(array, labels)) => {
+                Ok((self.encode_array(&[scaling], array, notes)?, read_labels(labels, target)?))
+            }
+        }
     }
 
     /// The inputs and targets of `samples`.
     pub fn labelled(&self, samples: Samples, notes: &mut Vec<String>) -> Result<Labelled> {
         let (name, origin) = (self.target.name(), &samples.origin);
-        let column = match &samples.content {
-            Content::Table(table) => table.named(name).ok_or_else(|| table.lacks(name)),
-            Content::Array(_, labels) => labels.as_ref().ok_or(NO_LABELS.to_owned()),
-        };
-        let targets = column.and_then(|column| self.target.read(column)).blame(origin)?;
+        let (features, targets) =
+            self.encode(samples.content, Some(&self.target), notes).blame(origin)?;
         let count =
             u32::try_from(targets.len()).map_err(|_| "it has over 2^32 rows").blame(origin)?;
         let rows: Vec<_> = (0..count).filter(|&row| !targets[row as usize].is_nan()).collect();
@@ -238,32 +214,7 @@ impl Encoding {
                 quoted(name)
             )),
         }
-        Ok(Labelled { features: self.features(samples, notes)?, targets, rows })
-    }
-
-    fn encode_table(
-        &self,
-        features: &[Feature],
-        table: &Table,
-        notes: &mut Vec<String>,
-    ) -> Result<Features, String> {
-        let (rows, width) = (table.rows(), self.width());
-        let mut values = Vec::new();
-        values
-            .try_reserve_exact(rows * width)
-            .map_err(|_| format!("{rows} rows of {width} inputs do not fit in memory"))?;
-        values.resize(rows * width, 0.0);
-        let mut first = 0;
-        for feature in features {
-            let column = table.named(feature.name()).ok_or_else(|| table.lacks(feature.name()))?;
-            feature.encode(
-                column,
-                values.chunks_exact_mut(width).map(|row| &mut row[first..]),
-                notes,
-            )?;
-            first += feature.width();
-        }
-        Ok(Features { rows, values: Values::F32(values), scaling: Scaling::NONE })
+        Ok(Labelled { features, targets, rows })
     }
 
     /// `scalings` repeat along the elements.
@@ -299,6 +250,12 @@ impl Encoding {
         }
         Ok(Features { rows, values: Values::F32(values), scaling: Scaling::NONE })
     }
+}
+
+fn read_labels(labels: Option<Column>, target: Option<&Target>) -> Result<Vec<f64>, String> {
+    let Some(target) = target else { return Ok(vec![]) };
+    let labels = labels.ok_or(NO_LABELS)?;
+    target.reader(&labels, &Evidence::default())(&labels)
 }
 
 const NO_LABELS: &str = "its rows have no labels: `x`, `x_train` or `x_test` needs the `y` with the same \

@@ -1,13 +1,18 @@
 //! How one column of a table becomes inputs.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Scaling;
-use crate::cell::{identity, is_missing, note_lookalikes};
+use crate::cell::{Names, identity, is_missing, tidied, truth};
+use crate::column::Column;
 use crate::error::quoted;
-use crate::samples::Column;
+use crate::habits::Evidence;
+use crate::moment::{DateOrder, Moment};
+use crate::number::{Notation, plain};
+use crate::survey::{Kind, Survey};
 
 /// Rarer categories than the commonest so many get no input of their own.
 const MOST_LEVELS: usize = 100;
@@ -16,109 +21,184 @@ const MOST_LEVELS: usize = 100;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Feature {
     /// One input.
-    Number { name: String, scaling: Scaling },
+    Number { notation: Notation, scaling: Scaling },
+    /// One input: 1 or -1.
+    Boolean,
     /// An input for each level, which is 1 where the cell is that level.
-    Category { name: String, levels: Vec<String> },
+    Category { levels: Vec<String> },
+    /// One input that grows with time, four for the cycles of a date, and two for that of a time.
+    Moment { order: Option<DateOrder>, has_date: bool, has_time: bool, scaling: Scaling },
 }
 
+/// Fills a feature's inputs, which start as zeros, in each row. It returns the number of cells that
+/// had nothing to give.
+pub type Encoder<'a> = Box<dyn Fn(&Column, Rows) -> Result<usize, String> + Sync + 'a>;
+pub type Rows<'a> = std::slice::ChunksMut<'a, f32>;
+
 impl Feature {
-    /// `None`, with a note, for a column that holds nothing to learn from.
     pub fn fit(
-        column: &Column,
-        categorical: bool,
+        survey: &Survey,
+        kind: Kind,
+        evidence: &Evidence,
         scale: bool,
-        notes: &mut Vec<String>,
-    ) -> Result<Option<Self>, String> {
-        let name = column.name.clone();
-        if column.cells().all(is_missing) {
-            notes.push(format!("{} is left out: it is empty", quoted(&name)));
-            return Ok(None);
-        }
-        if !categorical && column.seems_numeric() {
-            let advise = |reason| {
-                format!("{reason}; mend it, or give --categorical or --drop for this column")
-            };
-            let scaling = Scaling::fit(column.numbers().map_err(advise)?.into_iter());
-            if !scaling.is_finite() {
-                return Err(advise(format!(
-                    "{} holds numbers too large to train on",
-                    quoted(&name)
-                )));
+    ) -> Result<Self, String> {
+        let column = survey.column;
+        Ok(match kind {
+            Kind::Number => {
+                let notation = evidence.fit_notation(survey)?;
+                let scaling = Scaling::fit(column.numbers(&notation)?.into_iter());
+                if !scaling.is_finite() {
+                    return Err(format!(
+                        "{} holds numbers too large to train on",
+                        quoted(&column.name)
+                    ));
+                }
+                Self::Number { notation, scaling: if scale { scaling } else { Scaling::NONE } }
             }
-            return Ok(Some(Self::Number {
-                name,
-                scaling: if scale { scaling } else { Scaling::NONE },
-            }));
-        }
-
-        let mut counts: HashMap<&str, usize> = HashMap::new();
-        column.cells().for_each(|cell| *counts.entry(identity(cell)).or_default() += 1);
-        if !categorical && counts.len() == column.len() && counts.len() > 2 {
-            notes.push(format!(
-                "{} is left out: every row has its own text (--categorical keeps it)",
-                quoted(&name)
-            ));
-            return Ok(None);
-        }
-        let mut levels: Vec<_> = counts.into_iter().collect();
-        levels.sort_by_key(|&(level, count)| (std::cmp::Reverse(count), level));
-        let mut levels: Vec<_> =
-            levels.into_iter().take(MOST_LEVELS).map(|(level, _)| level.to_owned()).collect();
-        levels.sort();
-        notes.extend(note_lookalikes(column, &levels));
-        Ok(Some(Self::Category { name, levels }))
-    }
-
-    pub fn name(&self) -> &str {
-        let (Self::Number { name, .. } | Self::Category { name, .. }) = self;
-        name
+            Kind::Boolean => Self::Boolean,
+            Kind::Date | Kind::Time => {
+                let (order, has_date) = (evidence.date_order(column, None), kind == Kind::Date);
+                let moments = moments(column, order, has_date)?;
+                let mut present = moments.iter().flatten();
+                let scaling = Scaling::fit(present.clone().map(|moment| moment.days()));
+                let has_time = present.any(|moment| moment.share_of_day() > 0.0);
+                Self::Moment { order, has_date, has_time, scaling }
+            }
+            Kind::Category | Kind::Empty => Self::Category { levels: commonest(column) },
+        })
     }
 
     pub fn width(&self) -> usize {
-        match self {
-            Self::Number { .. } => 1,
-            Self::Category { levels, .. } => levels.len(),
+        match *self {
+            Self::Number { .. } | Self::Boolean => 1,
+            Self::Category { ref levels } => levels.len(),
+            Self::Moment { has_date, has_time, .. } => {
+                1 + 4 * usize::from(has_date) + 2 * usize::from(has_time)
+            }
         }
     }
 
-    /// Fills this feature's inputs in each of `rows`, which start as zeros, and notes the cells
-    /// that had nothing to give.
-    pub fn encode<'a>(
-        &self,
-        column: &Column,
-        rows: impl Iterator<Item = &'a mut [f32]>,
-        notes: &mut Vec<String>,
-    ) -> Result<(), String> {
-        let mut blanks = 0;
-        let what = match self {
-            Self::Number { scaling, .. } => {
-                for (index, (row, value)) in rows.zip(column.numbers()?).enumerate() {
-                    blanks += usize::from(value.is_nan());
-                    row[0] = scaling.apply(value);
-                    if !row[0].is_finite() {
-                        return Err(format!("{}: {value:e} is too large", column.place(index)));
-                    }
-                }
-                "missing, and read as the centre"
+    /// What was decided beyond its kind, in a few words.
+    pub fn detail(&self) -> String {
+        match self {
+            Self::Number { notation, .. } => notation.detail(),
+            Self::Category { levels } if levels.len() == MOST_LEVELS => {
+                format!("the commonest {MOST_LEVELS} levels")
             }
-            Self::Category { levels, .. } => {
-                let positions: HashMap<_, _> = levels.iter().map(String::as_str).zip(0..).collect();
-                for (row, cell) in rows.zip(column.cells()) {
-                    match positions.get(identity(cell)) {
-                        Some(&position) => row[position] = 1.0,
-                        None => blanks += 1,
-                    }
-                }
-                "of rare or new categories, and read as none"
-            }
-        };
-        if blanks > 0 {
-            notes.push(format!(
-                "{}: {blanks} of {} cells are {what}",
-                quoted(self.name()),
-                column.len()
-            ));
+            Self::Category { levels } => format!("{} levels", levels.len()),
+            Self::Moment { order: Some(DateOrder::DayFirst), .. } => "day first".to_owned(),
+            Self::Moment { order: Some(DateOrder::MonthFirst), .. } => "month first".to_owned(),
+            Self::Boolean | Self::Moment { .. } => String::new(),
         }
-        Ok(())
     }
+
+    /// For a file whose first cells of this feature are `head`.
+    pub fn encoder(&self, head: &Column, evidence: &Evidence) -> Encoder<'_> {
+        match *self {
+            Self::Number { ref notation, scaling } => {
+                let notation = evidence.notation(head, notation);
+                Box::new(move |column, rows| encode_numbers(column, &notation, scaling, rows))
+            }
+            Self::Boolean => Box::new(encode_truths),
+            Self::Category { ref levels } => {
+                let (names, unfilled) =
+                    (Names::new(levels), levels.iter().position(|x| is_missing(x)));
+                Box::new(move |column, rows| {
+                    let level =
+                        |cell| names.position(cell).or(unfilled.filter(|_| is_missing(cell)));
+                    Ok(fill(rows, column.cells().map(level), |row, level| row[level] = 1.0))
+                })
+            }
+            Self::Moment { order, has_date, has_time, scaling } => {
+                let order = evidence.date_order(head, order);
+                Box::new(move |column, rows| {
+                    Ok(fill(rows, moments(column, order, has_date)?, |row, moment| {
+                        let calendar = has_date.then(|| moment.calendar_cycles());
+                        let day = has_time.then(|| moment.daily_cycle());
+                        let cycles =
+                            calendar.into_iter().flatten().chain(day.into_iter().flatten());
+                        row[0] = scaling.apply(moment.days());
+                        row[1..].iter_mut().zip(cycles).for_each(|(input, value)| *input = value);
+                    }))
+                })
+            }
+        }
+    }
+}
+
+/// Puts each value in its row, and counts those that are absent.
+fn fill<T>(
+    rows: Rows,
+    values: impl IntoIterator<Item = Option<T>>,
+    put: impl Fn(&mut [f32], T),
+) -> usize {
+    let filled = rows.zip(values).map(|(row, value)| value.map(|value| put(row, value)));
+    filled.filter(Option::is_none).count()
+}
+
+fn encode_numbers(
+    column: &Column,
+    notation: &Notation,
+    scaling: Scaling,
+    rows: Rows,
+) -> Result<usize, String> {
+    let numbers = column.numbers(notation)?;
+    if let Some(row) = numbers.iter().position(|&x| scaling.apply(x).is_infinite()) {
+        return Err(format!("{}: {:e} is too large", column.place(row), numbers[row]));
+    }
+    let present = numbers.into_iter().map(|x| (!x.is_nan()).then_some(x));
+    Ok(fill(rows, present, |row, x| row[0] = scaling.apply(x)))
+}
+
+fn encode_truths(column: &Column, rows: Rows) -> Result<usize, String> {
+    let read = |(row, cell)| match (truth(cell), plain(cell)) {
+        (Some((is_true, _)), _) => Ok(Some(is_true)),
+        (_, Some(bit @ (0.0 | 1.0))) => Ok(Some(bit == 1.0)),
+        _ if is_missing(cell) => Ok(None),
+        _ => Err(column.refuse(row, "true or false")),
+    };
+    let truths = column.cells().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
+    Ok(fill(rows, truths, |row, is_true| row[0] = if is_true { 1.0 } else { -1.0 }))
+}
+
+fn moments(
+    column: &Column,
+    order: Option<DateOrder>,
+    has_date: bool,
+) -> Result<Vec<Option<Moment>>, String> {
+    let read = |(row, cell)| match Moment::read(cell, order) {
+        Some(moment) if moment.date.is_some() == has_date => Ok(Some(moment)),
+        _ if is_missing(cell) => Ok(None),
+        _ if !has_date => Err(column.refuse(row, "a time of day")),
+        _ if Moment::read_in_any_order(cell).is_none_or(|x| x.date.is_none()) => {
+            Err(column.refuse(row, "a date"))
+        }
+        _ => Err(match order {
+            Some(DateOrder::DayFirst) => {
+                column.refuse(row, "a date with its day first (--month-first)")
+            }
+            Some(DateOrder::MonthFirst) => {
+                column.refuse(row, "a date with its month first (--day-first)")
+            }
+            None => column.refuse(
+                row,
+                "clear: its day or its month may come first (--day-first, --month-first)",
+            ),
+        }),
+    };
+    column.cells().enumerate().map(read).collect()
+}
+
+fn commonest(column: &Column) -> Vec<String> {
+    let (mut as_spelled, mut counts) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
+    column.cells().for_each(|cell| *as_spelled.entry(identity(cell)).or_default() += 1);
+    as_spelled
+        .into_iter()
+        .for_each(|(cell, count)| *counts.entry(tidied(cell)).or_default() += count);
+    let mut levels: Vec<_> =
+        counts.into_iter().map(|(level, count)| (Reverse(count), level)).collect();
+    levels.sort_unstable();
+    let mut levels: Vec<_> = levels.into_iter().take(MOST_LEVELS).map(|x| x.1).collect();
+    levels.sort();
+    levels
 }

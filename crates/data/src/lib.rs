@@ -6,22 +6,36 @@
 #![forbid(unsafe_code)]
 
 mod cell;
+mod census;
+mod column;
 mod encoding;
 mod error;
 mod feature;
 mod file;
+mod habits;
 mod idx;
+mod moment;
 mod npz;
+mod number;
+mod parquet;
 mod samples;
 mod scaling;
+mod schema;
 mod source;
+mod survey;
+mod table;
 mod target;
 mod text;
 
 pub use encoding::{Choices, Encoding, Features, Labelled};
 pub use error::{Error, Result};
+pub use habits::Habits;
+pub use moment::DateOrder;
+pub use number::{Decimal, Notation};
 pub use samples::{Samples, Values};
 pub use scaling::Scaling;
+pub use schema::{ColumnInfo, Use};
 pub use source::Source;
+pub use survey::Kind;
 pub use target::{Target, Task};
-pub use text::Reading;
+pub use text::{Precedent, Reading};

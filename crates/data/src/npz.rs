@@ -7,9 +7,10 @@ use std::path::Path;
 use npyz::{DType, Deserialize, NpyFile, NpyHeader, Order, TypeChar};
 use zip::ZipArchive;
 
+use crate::column::Column;
 use crate::error::some_of;
 use crate::file::{damaged, read_array};
-use crate::samples::{Array, Column, Content, Values, check_label_shape};
+use crate::samples::{Array, Content, Values, check_label_shape};
 use crate::source::Part;
 
 type Archive = ZipArchive<BufReader<File>>;

@@ -1,12 +1,17 @@
 //! Where data comes from: a name, a folder or a file.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rushlight_datasets::Dataset;
 
 use crate::error::{Blame, Result};
+use crate::file::{self, Bytes, STANDARD_INPUT};
+use crate::parquet::{self, Parquet};
 use crate::samples::{Content, Samples};
-use crate::{Reading, file, idx, npz, text};
+use crate::table::{Format, Table};
+use crate::text::Text;
+use crate::{Reading, idx, npz};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
@@ -26,7 +31,7 @@ enum Kind {
     BuiltIn(Dataset),
     Idx(PathBuf),
     Npz(PathBuf),
-    Text(PathBuf),
+    Table(PathBuf),
 }
 
 impl Source {
@@ -35,7 +40,12 @@ impl Source {
         rushlight_datasets::ALL.into_iter().map(|set| set.name)
     }
 
-    /// A built-in set, a folder or a file. A set's name always means that set, and `./digits` the path.
+    /// Whether `data` is a built-in set's name or `-`, and so no path.
+    pub fn is_name(data: &Path) -> bool {
+        Self::built_in().chain([STANDARD_INPUT]).any(|name| data.as_os_str() == name)
+    }
+
+    /// A built-in set, a folder, a file or `-`. A set's name always means that set, and `./digits` the path.
     pub fn new(data: &Path) -> Result<Self> {
         let origin = data.display().to_string();
         let has_extension =
@@ -51,8 +61,9 @@ impl Source {
         } else if has_extension("npz") {
             Kind::Npz(data.to_owned())
         } else {
-            Kind::Text(data.to_owned())
+            Kind::Table(data.to_owned())
         };
+        let origin = if origin == STANDARD_INPUT { "standard input".to_owned() } else { origin };
         Ok(Self { origin, kind })
     }
 
@@ -65,34 +76,46 @@ impl Source {
     }
 
     /// The training part, which is everything unless there is a test part.
-    pub fn train(&self, reading: Reading) -> Result<Samples> {
+    pub fn train(&self, reading: &Reading) -> Result<Samples> {
         let expected = "it holds no IDX file with a name like `train-images-idx3-ubyte`";
         self.read(Part::Train, reading)?.ok_or(expected).blame(&self.origin)
     }
 
     /// The test part, if there is one.
     pub fn test(&self) -> Result<Option<Samples>> {
-        self.read(Part::Test, Reading::default())
+        self.read(Part::Test, &Reading::default())
     }
 
     /// The test part if there is one, and otherwise everything.
-    pub fn test_or_all(&self, reading: Reading) -> Result<Samples> {
+    pub fn test_or_all(&self, reading: &Reading) -> Result<Samples> {
         self.test()?.map_or_else(|| self.train(reading), Ok)
     }
 
-    fn read(&self, part: Part, reading: Reading) -> Result<Option<Samples>> {
+    fn read(&self, part: Part, reading: &Reading) -> Result<Option<Samples>> {
         let origin = self.origin.clone();
         let content = match &self.kind {
             Kind::Idx(folder) => idx::read_folder(folder, part)?,
             Kind::Npz(path) => npz::read(path, part).blame(&origin)?,
             _ if part == Part::Test => None,
             Kind::BuiltIn(set) => {
-                Some(Content::Table(text::read(set.csv.as_bytes(), reading).blame(&origin)?))
+                let text = Text::open(Bytes::BuiltIn(set.csv.as_bytes()), reading);
+                Some(table(text.map(Format::Text), reading).blame(&origin)?)
             }
-            Kind::Text(path) => Some(Content::Table(
-                text::read(file::open(path).blame(&origin)?, reading).blame(&origin)?,
-            )),
+            Kind::Table(path) => Some(table(open(path, reading), reading).blame(&origin)?),
         };
         Ok(content.map(|content| Samples { origin, content }))
     }
+}
+
+fn table(format: Result<Format, String>, reading: &Reading) -> Result<Content, String> {
+    Ok(Content::Table(Box::new(Table::new(format?, reading.habits)?)))
+}
+
+fn open(path: &Path, reading: &Reading) -> Result<Format, String> {
+    let (file, mut start) = (file::seekable(path).map_err(|error| error.to_string())?, Vec::new());
+    (&file).take(parquet::MAGIC.len() as u64).read_to_end(&mut start).map_err(file::damaged)?;
+    Ok(match start == parquet::MAGIC {
+        true => Format::Parquet(Parquet::open(file)?),
+        false => Format::Text(Text::open(Bytes::File(file), reading)?),
+    })
 }

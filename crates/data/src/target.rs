@@ -4,10 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Scaling;
-use crate::cell::{identity, is_missing, note_lookalikes, number};
+use crate::cell::{Names, identity, is_missing, is_unlabelled, note_lookalikes, tidied};
+use crate::column::Column;
 use crate::error::{quoted, some_of};
-use crate::samples::Column;
+use crate::habits::Evidence;
+use crate::number::{Notation, plain};
+use crate::survey::{Kind, Survey, sentinel};
+use crate::{Choices, ColumnInfo, Scaling, Use};
 
 /// Up to this many different whole numbers are taken for classes.
 const MOST_GUESSED_CLASSES: usize = 20;
@@ -41,79 +44,102 @@ pub enum Target {
         name: String,
         /// From the column's units to the output's.
         scaling: Scaling,
+        /// How the column is written.
+        notation: Notation,
+        /// Whether none was negative, as with a count or a price. Then no prediction is.
+        is_non_negative: bool,
     },
 }
 
+/// Gives each row's class index or number, or NaN where it has none.
+pub type Reader<'a> = Box<dyn Fn(&Column) -> Result<Vec<f64>, String> + Sync + 'a>;
+
 impl Target {
-    pub(crate) fn fit(
+    /// Unless it `is_trusted`, a value that looks like a stand-in for missing ones is an error.
+    pub(crate) fn of_column(
         column: &Column,
-        task: Option<Task>,
-        of_images: bool,
-        scale: bool,
+        choices: &Choices,
+        is_trusted: bool,
+        evidence: &Evidence,
         notes: &mut Vec<String>,
     ) -> Result<Self, String> {
-        let (name, shown) = (column.name.clone(), quoted(&column.name));
-        let is_numeric = column.seems_numeric();
-        let is_unlabelled = |cell: &str| is_missing(cell) && (is_numeric || !is_none(cell));
-        let mut spellings: HashMap<&str, &str> = HashMap::new();
-        for cell in column
-            .cells()
-            .filter(|cell| !is_unlabelled(cell))
-            .take_while(|_| task != Some(Task::Regression))
+        let target = Self::fit(column, choices, MOST_GUESSED_CLASSES, evidence, notes)?;
+        if let (Self::Number { notation, .. }, false) = (&target, is_trusted)
+            && let Some((value, count)) = sentinel(&column.numbers(notation)?)
         {
-            // NumPy rounds small negative numbers to -0.
-            spellings.entry(identity(cell)).or_insert(if cell == "-0" { "0" } else { cell });
-            if spellings.len() > MOST_CLASSES {
-                break;
-            }
+            let (name, rows) = (quoted(&column.name), column.len());
+            return Err(format!(
+                "{name} is {value} in {count} of {rows} rows, unlike its other values: give \
+                 --na={value} if that means missing, or --keep {name} if it is real"
+            ));
         }
+        Ok(target)
+    }
+
+    pub(crate) fn of_array(
+        labels: &Column,
+        choices: &Choices,
+        of_images: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Self, String> {
         let most = if of_images { MOST_GUESSED_IMAGE_CLASSES } else { MOST_GUESSED_CLASSES };
-        let is_few = spellings.len() <= most
-            && !spellings.keys().any(|x| number(x).is_some_and(|x| x.fract() != 0.0));
-        let guess = if is_few || !is_numeric { Task::Classification } else { Task::Regression };
+        Self::fit(labels, choices, most, &Evidence::default(), notes)
+    }
 
-        let numbers = || {
-            column
-                .numbers()
-                .map_err(|reason| format!("{reason}; for classes, give --task classification"))
+    fn fit(
+        column: &Column,
+        choices: &Choices,
+        most_guessed_classes: usize,
+        evidence: &Evidence,
+        notes: &mut Vec<String>,
+    ) -> Result<Self, String> {
+        let (survey, name, shown) = (Survey::of(column), column.name.clone(), quoted(&column.name));
+        let numbers = || -> Result<_, String> {
+            let notation = evidence.fit_notation(&survey)?;
+            let advise = |reason| {
+                format!("{reason}; mend it, or give --na for such cells, or --task classification")
+            };
+            Ok((column.numbers(&notation).map_err(advise)?, notation))
         };
-        let are_mostly_numbers =
-            2 * spellings.keys().filter(|x| number(x).is_some()).count() > spellings.len();
-        if task.unwrap_or(guess) == Task::Regression {
-            let scaling = Scaling::fit(numbers()?.into_iter());
-            if !scaling.is_finite() {
-                return Err(format!("{shown} holds numbers too large to train on"));
+        let kind = survey.kind();
+        let (task, hint) = match (choices.task, kind) {
+            (_, Kind::Empty) => {
+                return Err(format!("{shown} is empty, so there is nothing to predict"));
             }
-            let hint =
-                if task.is_none() { " (--task classification reads it as classes)" } else { "" };
-            notes.push(format!("predicting {shown} as a number{hint}"));
-            return Ok(Self::Number { name, scaling: if scale { scaling } else { Scaling::NONE } });
-        }
-        if task.is_none() && are_mostly_numbers {
-            numbers()?;
-        }
-
-        let mut labels: Vec<_> = spellings.into_values().map(str::to_owned).collect();
-        let value = |label: &str| number(label).unwrap_or(f64::INFINITY);
-        labels.sort_by(|a, b| value(a).total_cmp(&value(b)).then_with(|| a.cmp(b)));
-        match labels.len() {
-            0 => return Err(format!("{shown} is empty, so there is nothing to predict")),
-            1 => {
+            (Some(task), _) => (task, ""),
+            (None, Kind::Date | Kind::Time) => {
                 return Err(format!(
-                    "{shown} is {} in every row, so there is nothing to learn",
-                    some_of(&labels)
+                    "{shown} holds dates or times; give --target, or --task classification"
                 ));
             }
-            count if count > MOST_CLASSES => {
-                return Err(format!("{shown} has over {MOST_CLASSES} classes, which is the limit"));
+            (None, Kind::Number) => {
+                let are_whole = numbers()?.0.iter().all(|x| x.is_nan() || x.fract() == 0.0);
+                match are_whole && survey.distinct() <= most_guessed_classes {
+                    true => (Task::Classification, " (--task regression reads it as a number)"),
+                    false => (Task::Regression, " (--task classification reads it as classes)"),
+                }
             }
-            _ => {}
+            (None, _) => (Task::Classification, ""),
+        };
+        if task == Task::Classification {
+            let labels = labels(column, kind == Kind::Number)?;
+            notes.push(format!("predicting {shown} as {} classes{hint}", labels.len()));
+            notes.extend(note_lookalikes(&name, &labels));
+            return Ok(Self::Classes { name, labels });
         }
-        let could_be_number = task.is_none() && labels.iter().all(|label| number(label).is_some());
-        let hint = if could_be_number { " (--task regression reads it as a number)" } else { "" };
-        notes.push(format!("predicting {shown} as {} classes{hint}", labels.len()));
-        notes.extend(note_lookalikes(column, &labels));
-        Ok(Self::Classes { name, labels })
+        let (numbers, notation) = numbers()?;
+        let scaling = Scaling::fit(numbers.iter().copied());
+        if !scaling.is_finite() {
+            return Err(format!("{shown} holds numbers too large to train on"));
+        }
+        notes.push(format!("predicting {shown} as a number{hint}"));
+        let scaling = if choices.unscaled { Scaling::NONE } else { scaling };
+        Ok(Self::Number {
+            name,
+            scaling,
+            notation,
+            is_non_negative: !numbers.iter().any(|&x| x < 0.0),
+        })
     }
 
     /// The column's name.
@@ -130,28 +156,61 @@ impl Target {
         }
     }
 
-    /// Each row's class index or number, or NaN where it has none.
-    pub(crate) fn read(&self, column: &Column) -> Result<Vec<f64>, String> {
-        let Self::Classes { labels, .. } = self else { return column.numbers() };
-        let classes: HashMap<_, _> =
-            labels.iter().map(|label| identity(label)).zip(0_u32..).collect();
-        let class = |(row, cell)| match classes.get(identity(cell)) {
-            Some(&class) => Ok(class.into()),
-            None if is_missing(cell) => Ok(f64::NAN),
-            None => {
-                let (place, known) = (column.place(row), some_of(labels));
-                let found = some_of(column.cells().collect::<BTreeSet<_>>());
-                Err(format!(
-                    "{place}: {} is not a known label; training had {known}, and this has {found}",
-                    quoted(cell)
-                ))
-            }
+    pub(crate) fn info(&self, missing: usize) -> ColumnInfo {
+        let (kind, detail) = match self {
+            Self::Classes { labels, .. } => (Kind::Category, format!("{} classes", labels.len())),
+            Self::Number { notation, .. } => (Kind::Number, notation.detail()),
         };
-        column.cells().enumerate().map(class).collect()
+        ColumnInfo { name: self.name().to_owned(), kind, missing, usage: Use::Target, detail }
+    }
+
+    /// For a file whose first targets are `head`.
+    pub(crate) fn reader(&self, head: &Column, evidence: &Evidence) -> Reader<'_> {
+        match self {
+            Self::Number { notation, .. } => {
+                let notation = evidence.notation(head, notation);
+                Box::new(move |column| column.numbers(&notation))
+            }
+            Self::Classes { labels, .. } => {
+                let names = Names::new(labels);
+                Box::new(move |column| {
+                    let class = |(row, cell)| match names.position(cell) {
+                        Some(class) => Ok(class as f64),
+                        None if is_missing(cell) => Ok(f64::NAN),
+                        None => Err(refuse_label(column, row, labels)),
+                    };
+                    column.cells().enumerate().map(class).collect()
+                })
+            }
+        }
     }
 }
 
-/// `None` is a real label too often, as in "none, mild, severe", to be missing among text.
-fn is_none(cell: &str) -> bool {
-    cell.eq_ignore_ascii_case("none")
+/// In order, each as it is first spelled.
+fn labels(column: &Column, is_numeric: bool) -> Result<Vec<String>, String> {
+    let (shown, mut spellings) = (quoted(&column.name), HashMap::new());
+    let lacks_label = if is_numeric { is_missing } else { is_unlabelled };
+    for cell in column.cells().filter(|cell| !lacks_label(cell)) {
+        // NumPy rounds small negative numbers to -0.
+        spellings.entry(identity(cell)).or_insert(if cell == "-0" { "0" } else { cell });
+        if spellings.len() > MOST_CLASSES {
+            return Err(format!("{shown} has over {MOST_CLASSES} classes, which is the limit"));
+        }
+    }
+    let mut labels: Vec<_> = spellings.into_values().map(tidied).collect();
+    let value = |label: &str| plain(label).unwrap_or(f64::INFINITY);
+    labels.sort_by(|a, b| value(a).total_cmp(&value(b)).then_with(|| a.cmp(b)));
+    labels.dedup();
+    if labels.len() < 2 {
+        return Err(format!(
+            "{shown} is {} in every row, so there is nothing to learn",
+            some_of(&labels)
+        ));
+    }
+    Ok(labels)
+}
+
+fn refuse_label(column: &Column, row: usize, labels: &[String]) -> String {
+    let (known, found) = (some_of(labels), some_of(column.cells().collect::<BTreeSet<_>>()));
+    column.refuse(row, &format!("a known label; training had {known}, and this has {found}"))
 }

@@ -3,6 +3,7 @@
 use candle_core::Tensor as Data;
 use rushlight_data::{Encoding, Features, Labelled, Scaling};
 use rushlight_engine::{Backend, Order};
+use rushlight_nn::Activation;
 
 use crate::examples::upload;
 use crate::network::Scaled;
@@ -23,8 +24,18 @@ impl Model {
 
     /// What predicting from `features` asks of a device.
     pub fn demand(&self, features: &Features) -> Demand {
-        let (inputs, outputs) = (self.encoding.width(), self.encoding.target.width());
-        Demand::of_prediction(&[&[inputs], &self.network.hidden[..], &[outputs]].concat(), features)
+        Demand::of_prediction(&self.widths(), features)
+    }
+
+    /// Of the network, from its input to its output.
+    pub fn widths(&self) -> Vec<usize> {
+        [&[self.encoding.width()], &self.network.hidden[..], &[self.encoding.target.width()]]
+            .concat()
+    }
+
+    /// The function between layers.
+    pub fn activation(&self) -> Activation {
+        self.network.activation
     }
 
     /// The answer for every row.

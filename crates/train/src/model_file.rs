@@ -45,6 +45,11 @@ impl Description {
 }
 
 impl Model {
+    /// Whether `path` is named like a model file, or is a folder that holds one.
+    pub fn is_at(path: &Path) -> bool {
+        path.extension().is_some_and(|x| x == "safetensors") || path.join(FILE_NAME).exists()
+    }
+
     /// Opens a run folder, or its model file.
     pub fn load(path: &Path) -> Result<Self> {
         let file = WeightsFile::read(path)?;

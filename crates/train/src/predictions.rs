@@ -26,8 +26,9 @@ impl Predictions {
             return Err(Error::Overflow(at / width + 1));
         }
         Ok(match target {
-            Target::Number { scaling, .. } => {
-                Self::Numbers(outputs.iter().map(|&x| scaling.undo(x)).collect())
+            &Target::Number { scaling, is_non_negative, .. } => {
+                let least = if is_non_negative { 0.0 } else { f64::NEG_INFINITY };
+                Self::Numbers(outputs.iter().map(|&x| scaling.undo(x).max(least)).collect())
             }
             Target::Classes { .. } => {
                 let log_probabilities = outputs.chunks_exact(width).flat_map(log_softmax).collect();

@@ -18,9 +18,9 @@ const ROUNDS: usize = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
-    /// Finding and decoding the data.
+    /// Finding and decoding the data, and making its features.
     Reading,
-    /// Making features and the first weights, and shuffling.
+    /// Splitting and shuffling the rows, and making the first weights.
     Preparing,
     /// Starting the device.
     Starting,

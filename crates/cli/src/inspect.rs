@@ -1,0 +1,152 @@
+//! `rushlight inspect`, and the account of a table's columns that `train` also gives.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use rushlight_data::{ColumnInfo, Encoding, Kind, Target, Use};
+use rushlight_train::Model;
+use serde::Serialize;
+
+use crate::progress;
+use crate::table_flags::{ColumnFlags, TextFlags};
+use crate::terminal::{self, Table};
+
+/// Of a wider table, `train` shows only the columns that are not bare, complete numbers.
+const MOST_COLUMNS_SHOWN: usize = 40;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A run folder or its model.safetensors, or any data that train takes
+    #[arg(value_name = "MODEL|DATA")]
+    subject: PathBuf,
+    #[command(flatten)]
+    columns: ColumnFlags,
+    #[command(flatten)]
+    text: TextFlags,
+}
+
+/// What is printed. A part that does not apply is left out.
+#[derive(Default, Serialize)]
+struct Account {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<usize>,
+    #[serde(flatten)]
+    network: Option<Network>,
+    #[serde(flatten)]
+    goal: Option<Goal>,
+    columns: Vec<ColumnInfo>,
+}
+
+#[derive(Serialize)]
+struct Network {
+    widths: Vec<usize>,
+    activation: &'static str,
+}
+
+#[derive(Serialize)]
+struct Goal {
+    inputs: usize,
+    target: String,
+    task: &'static str,
+    labels: Option<Vec<String>>,
+}
+
+pub fn run(arguments: &Arguments, json: bool) -> Result<()> {
+    let account = if Model::is_at(&arguments.subject) {
+        let model = Model::load(&arguments.subject)?;
+        let network = Network { widths: model.widths(), activation: model.activation().name() };
+        Account { network: Some(network), ..Account::of(model.encoding()) }
+    } else {
+        terminal::noting(|notes| of_data(arguments, notes))?
+    };
+    Ok(if json { terminal::json(&account) } else { account.print() }?)
+}
+
+fn of_data(
+    Arguments { subject, columns, text }: &Arguments,
+    notes: &mut Vec<String>,
+) -> Result<Account> {
+    let source = progress::locate(subject)?;
+    let (samples, choices) = (source.train(&text.reading())?, columns.choices(&source));
+    let error = match Encoding::fit(&samples, &choices, notes) {
+        Ok(encoding) => {
+            let rows = Some(encoding.labelled(samples, notes)?.features.rows);
+            return Ok(Account { rows, ..Account::of(&encoding) });
+        }
+        Err(error) => error,
+    };
+    // The last column need not suit as a target for the table to be worth seeing.
+    notes.clear();
+    let described = choices.target.is_none().then(|| samples.describe(&choices, notes));
+    let Some(Ok((rows, columns))) = described.flatten() else { return Err(error.into()) };
+    notes.push(format!("to train, give --target: {}", error.reason));
+    Ok(Account { rows: Some(rows), columns, ..Account::default() })
+}
+
+impl Account {
+    fn of(encoding: &Encoding) -> Self {
+        let (task, labels) = match &encoding.target {
+            Target::Classes { labels, .. } => ("classification", Some(labels.clone())),
+            Target::Number { .. } => ("regression", None),
+        };
+        let goal = Goal {
+            inputs: encoding.width(),
+            target: encoding.target.name().to_owned(),
+            task,
+            labels,
+        };
+        Self {
+            goal: Some(goal),
+            columns: encoding.columns().into_iter().cloned().collect(),
+            ..Self::default()
+        }
+    }
+
+    fn print(&self) -> std::io::Result<()> {
+        let facts = [
+            self.rows.map(|rows| format!("{rows} rows")),
+            self.network
+                .as_ref()
+                .map(|x| format!("a network of widths {:?} with {}", x.widths, x.activation)),
+            self.goal
+                .as_ref()
+                .map(|x| format!("{} of `{}` from {} inputs", x.task, x.target, x.inputs)),
+        ];
+        terminal::result(&facts.into_iter().flatten().collect::<Vec<_>>().join("; "))?;
+        lines(&self.columns.iter().collect::<Vec<_>>())
+            .iter()
+            .try_for_each(|line| terminal::result(line))
+    }
+}
+
+pub fn columns_in_brief(encoding: &Encoding) -> Vec<String> {
+    let all = encoding.columns();
+    let is_plain = |x: &ColumnInfo| {
+        (x.kind, x.usage, x.missing) == (Kind::Number, Use::Input, 0) && x.detail.is_empty()
+    };
+    let shown: Vec<_> =
+        all.iter().copied().filter(|x| all.len() <= MOST_COLUMNS_SHOWN || !is_plain(x)).collect();
+    let hidden = all.len() - shown.len();
+    let mut lines = lines(&shown);
+    lines.extend(
+        (hidden > 0)
+            .then(|| format!("the other {hidden} columns are inputs: numbers, with none missing")),
+    );
+    lines
+}
+
+fn lines(columns: &[&ColumnInfo]) -> Vec<String> {
+    let row = |ColumnInfo { name, kind, missing, usage, detail }: &&ColumnInfo| {
+        let usage = match usage {
+            Use::Target => "target",
+            Use::Input => "input",
+            Use::LeftOut => "left out",
+        };
+        let kind = format!("{kind:?}").to_lowercase();
+        vec![terminal::printable(name), kind, missing.to_string(), usage.to_owned(), detail.clone()]
+    };
+    let header = ["column", "type", "missing", "use", ""].map(str::to_owned).into();
+    let rows: Vec<_> = columns.iter().map(row).collect();
+    if rows.is_empty() { vec![] } else { Table { header, rows }.lines() }
+}

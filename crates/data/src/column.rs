@@ -1,0 +1,183 @@
+//! Cells as they were spelled, since a stored encoding decides what they mean.
+
+use std::fmt::{Display, Write};
+use std::sync::{Arc, OnceLock};
+
+use crate::cell::{is_missing, matches_marker};
+use crate::error::quoted;
+use crate::number::{Notation, plain};
+
+/// Some rows of one column.
+#[derive(Debug)]
+pub struct Column {
+    pub name: String,
+    pub places: Places,
+    /// With NaN for a missing one, if the file holds them as numbers.
+    numbers: Option<Vec<f64>>,
+    /// Numbers are spelled only if that is asked for.
+    spellings: OnceLock<Spellings>,
+}
+
+/// Where each row is in its file.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// `line` or `row`.
+    pub unit: &'static str,
+    /// From 1.
+    pub numbers: Arc<[u64]>,
+}
+
+#[derive(Debug, Default)]
+pub struct Spellings {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Spellings {
+    #[inline]
+    pub fn push(&mut self, cell: &str) {
+        self.text.push_str(cell);
+        self.ends.push(self.text.len());
+    }
+
+    fn get(&self, row: usize) -> &str {
+        &self.text[row.checked_sub(1).map_or(0, |above| self.ends[above])..self.ends[row]]
+    }
+}
+
+impl<T: Display> FromIterator<T> for Spellings {
+    fn from_iter<I: IntoIterator<Item = T>>(cells: I) -> Self {
+        let mut spellings = Self::default();
+        for cell in cells {
+            write!(spellings.text, "{cell}").expect("a string takes any text");
+            spellings.ends.push(spellings.text.len());
+        }
+        spellings
+    }
+}
+
+impl Places {
+    /// So many rows, after `before` others.
+    pub fn rows(before: usize, count: usize) -> Self {
+        Self { unit: "row", numbers: (before as u64 + 1..).take(count).collect() }
+    }
+}
+
+impl Column {
+    pub fn of_text(name: String, places: Places, spellings: Spellings) -> Self {
+        Self { name, places, numbers: None, spellings: spellings.into() }
+    }
+
+    pub fn of_numbers(name: String, places: Places, numbers: Vec<f64>) -> Self {
+        Self { name, places, numbers: Some(numbers), spellings: OnceLock::new() }
+    }
+
+    /// Those of an array.
+    pub fn labels(values: impl IntoIterator<Item: Display>) -> Self {
+        let spellings = Spellings::from_iter(values);
+        Self::of_text("y".to_owned(), Places::rows(0, spellings.ends.len()), spellings)
+    }
+
+    /// These rows of pieces of one column, which are at `places`.
+    pub fn gather<'a>(
+        &self,
+        rows: impl Iterator<Item = (&'a Self, usize)>,
+        places: Places,
+    ) -> Self {
+        let (name, rows) = (self.name.clone(), rows.collect::<Vec<_>>());
+        let numbers = rows.iter().map(|(piece, row)| Some(piece.numbers.as_ref()?[*row]));
+        match numbers.collect::<Option<_>>().filter(|_| self.is_typed()) {
+            Some(numbers) => Self::of_numbers(name, places, numbers),
+            None => {
+                let mut spellings = Spellings::default();
+                rows.iter().for_each(|(piece, row)| spellings.push(piece.spellings().get(*row)));
+                Self::of_text(name, places, spellings)
+            }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.places.numbers.len()
+    }
+
+    /// Whether the file holds numbers, which have no notation to find out.
+    pub fn is_typed(&self) -> bool {
+        self.numbers.is_some()
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &str> + Clone {
+        let Spellings { text, ends } = self.spellings();
+        ends.iter().scan(0, |start, &end| Some(&text[std::mem::replace(start, end)..end]))
+    }
+
+    /// The cells that would be missing among numbers, and how many of them are blank.
+    pub fn gaps(&self) -> Gaps {
+        let Some(numbers) = &self.numbers else {
+            let missing = self.cells().filter(|cell| is_missing(cell));
+            return missing.map(|cell| Gaps { missing: 1, blank: cell.is_empty().into() }).sum();
+        };
+        let missing = numbers.iter().filter(|number| number.is_nan()).count();
+        Gaps { missing, blank: missing }
+    }
+
+    /// Empties the cells that hold one of the user's `markers`.
+    pub fn blank_out(&mut self, markers: &[String]) {
+        if let Some(numbers) = &mut self.numbers {
+            let markers: Vec<_> = markers.iter().filter_map(|marker| plain(marker)).collect();
+            numbers.iter_mut().filter(|x| markers.contains(x)).for_each(|x| *x = f64::NAN);
+            self.spellings.take();
+        } else if !markers.is_empty() {
+            let mut kept = Spellings::default();
+            for cell in self.cells() {
+                kept.push(if markers.iter().any(|x| matches_marker(cell, x)) { "" } else { cell });
+            }
+            self.spellings = kept.into();
+        }
+    }
+
+    /// Each cell's number, or NaN where it is missing.
+    pub fn numbers(&self, notation: &Notation) -> Result<Vec<f64>, String> {
+        let refuse = |row| self.refuse(row, &notation.expected(self.spellings().get(row)));
+        if let Some(numbers) = &self.numbers {
+            let infinite = numbers.iter().position(|number| number.is_infinite());
+            return infinite.map_or_else(|| Ok(numbers.clone()), |row| Err(refuse(row)));
+        }
+        let mut numbers = Vec::with_capacity(self.len());
+        for (row, cell) in self.cells().enumerate() {
+            let number = notation.read(cell).or_else(|| is_missing(cell).then_some(f64::NAN));
+            numbers.push(number.ok_or_else(|| refuse(row))?);
+        }
+        Ok(numbers)
+    }
+
+    /// Says where a bad cell is, and what it should have been.
+    pub fn refuse(&self, row: usize, expected: &str) -> String {
+        format!("{}: {} is not {expected}", self.place(row), quoted(self.spellings().get(row)))
+    }
+
+    pub fn place(&self, row: usize) -> String {
+        let Places { unit, numbers } = &self.places;
+        format!("{unit} {}, column {}", numbers[row], quoted(&self.name))
+    }
+
+    fn spellings(&self) -> &Spellings {
+        let spell = |number: &f64| if number.is_nan() { String::new() } else { number.to_string() };
+        self.spellings.get_or_init(|| self.numbers.iter().flatten().map(spell).collect())
+    }
+}
+
+/// Counts of cells without a value.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gaps {
+    pub missing: usize,
+    pub blank: usize,
+}
+
+impl std::iter::Sum for Gaps {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            missing: a.missing + b.missing,
+            blank: a.blank + b.blank,
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! Reads Parquet files.
+
+use std::fs::File;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_cast::cast;
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_schema::{ArrowError, DataType};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+
+use crate::column::{Column, Places, Spellings};
+use crate::error::quoted;
+use crate::file::damaged;
+use crate::table::{Block, Blocks, Unread};
+
+pub const MAGIC: &[u8] = b"PAR1";
+const CELLS_PER_BLOCK: usize = 1 << 17;
+/// Beyond this, not every whole number is an f64, and a code must stay text.
+const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
+#[derive(Debug)]
+pub struct Parquet {
+    file: File,
+    metadata: ArrowReaderMetadata,
+}
+
+impl Parquet {
+    pub fn open(file: File) -> Result<Self, String> {
+        let metadata = ArrowReaderMetadata::load(&file, Default::default()).map_err(damaged)?;
+        Ok(Self { file, metadata })
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let nested = self.metadata.schema().fields().iter().filter(|x| x.data_type().is_nested());
+        nested
+            .map(|x| format!("{} holds lists or records, and is skipped", quoted(x.name())))
+            .collect()
+    }
+
+    pub fn blocks(&self) -> Result<Blocks<'_>, String> {
+        let file = self.file.try_clone().map_err(|error| error.to_string())?;
+        let rows = CELLS_PER_BLOCK.div_ceil(self.metadata.schema().fields().len().max(1));
+        let reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
+        let mut before = 0;
+        Ok(Box::new(reader.with_batch_size(rows).build().map_err(damaged)?.map(move |batch| {
+            let batch = batch.map_err(damaged)?;
+            let places = Places::rows(before, batch.num_rows());
+            before += batch.num_rows();
+            Ok(Box::new(move || block(&batch, places).map_err(damaged)) as Unread)
+        })))
+    }
+}
+
+fn block(batch: &RecordBatch, places: Places) -> Result<Block, ArrowError> {
+    let named = batch.schema_ref().fields().iter().zip(batch.columns());
+    let columns = named.map(|(field, array)| column(field.name().clone(), places.clone(), array));
+    Ok(Block { columns: columns.collect::<Result<_, _>>()?, places })
+}
+
+fn column(name: String, places: Places, array: &ArrayRef) -> Result<Column, ArrowError> {
+    let array = match array.data_type() {
+        nested if nested.is_nested() => {
+            return Ok(Column::of_numbers(name, places, vec![f64::NAN; array.len()]));
+        }
+        numeric if numeric.is_numeric() => {
+            let numbers = cast(array, &DataType::Float64)?;
+            let numbers =
+                numbers.as_primitive::<Float64Type>().iter().map(|x| x.unwrap_or(f64::NAN));
+            if !numeric.is_integer() || !numbers.clone().any(|x| x.abs() >= LARGEST_EXACT) {
+                return Ok(Column::of_numbers(name, places, numbers.collect()));
+            }
+            array.clone()
+        }
+        DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
+            cast(array, &DataType::Utf8)?
+        }
+        &DataType::Timestamp(unit, Some(_)) => cast(array, &DataType::Timestamp(unit, None))?,
+        _ => array.clone(),
+    };
+    let (formatter, mut spellings) =
+        (ArrayFormatter::try_new(&array, &FormatOptions::new())?, Spellings::default());
+    for row in 0..array.len() {
+        spellings.push(formatter.value(row).try_to_string()?.trim());
+    }
+    Ok(Column::of_text(name, places, spellings))
+}
