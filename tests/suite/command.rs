@@ -7,6 +7,9 @@ use std::process::{Command, Output};
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// The file of a sandbox that commands get as their input.
+pub const STANDARD_INPUT: &str = "standard-input";
+
 pub struct Sandbox {
     folder: TempDir,
     /// Stands in for the servers that data sets come from. By default nothing listens there.
@@ -35,10 +38,13 @@ impl Sandbox {
     pub fn output(&self, line: &str) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rushlight"));
         command.args(line.split(' ')).current_dir(self.path(""));
-        if !line.contains("device") {
+        if !line.contains("device") && !line.starts_with("inspect") {
             command.args(["--device", "cpu"]);
         }
         command.env("HOME", self.path("")).env("XDG_CACHE_HOME", self.path("cache"));
+        if let Ok(file) = std::fs::File::open(self.path(STANDARD_INPUT)) {
+            command.stdin(file);
+        }
         command.env("RUSHLIGHT_MIRROR", &self.mirror).env("NO_PROXY", "127.0.0.1").output().unwrap()
     }
 

@@ -16,4 +16,5 @@ mod pytorch;
 mod random_graphs;
 mod steps;
 mod support;
+mod tables;
 mod training;

@@ -69,17 +69,17 @@ fn of_data(
 ) -> Result<Account> {
     let source = progress::locate(subject)?;
     let (samples, choices) = (source.train(&text.reading())?, columns.choices(&source));
-    let error = match Encoding::fit(&samples, &choices, notes) {
-        Ok(encoding) => {
-            let rows = Some(encoding.labelled(samples, notes)?.features.rows);
-            return Ok(Account { rows, ..Account::of(&encoding) });
+    let table = samples.table().filter(|_| choices.target.is_none());
+    let error = match Encoding::fit(samples, &choices, notes) {
+        Ok((encoding, data)) => {
+            return Ok(Account { rows: Some(data.features.rows), ..Account::of(&encoding) });
         }
         Err(error) => error,
     };
     // The last column need not suit as a target for the table to be worth seeing.
     notes.clear();
-    let described = choices.target.is_none().then(|| samples.describe(&choices, notes));
-    let Some(Ok((rows, columns))) = described.flatten() else { return Err(error.into()) };
+    let described = table.map(|table| table.describe(&choices, notes));
+    let Some(Ok((rows, columns))) = described else { return Err(error.into()) };
     notes.push(format!("to train, give --target: {}", error.reason));
     Ok(Account { rows: Some(rows), columns, ..Account::default() })
 }

@@ -176,15 +176,15 @@ fn prepare(
     let inherited = inherited.transpose()?.flatten();
     let samples = source
         .train(&inherited.as_ref().map_or(reading.clone(), |x| x.reading(reading.clone())))?;
-    let encoding = match inherited {
+    let (encoding, data) = match inherited {
         Some(encoding) => {
             let target = encoding.target.name();
             notes.push(format!("reading the data as the --init model does, to predict `{target}`"));
-            encoding
+            let data = encoding.labelled(samples, notes)?;
+            (encoding, data)
         }
-        None => Encoding::fit(&samples, &choices, notes)?,
+        None => Encoding::fit(samples, &choices, notes)?,
     };
-    let data = encoding.labelled(samples, notes)?;
     notes.extend(inspect::columns_in_brief(&encoding));
     let mut labelled = |samples| encoding.labelled(samples, notes);
     let test = source.test()?.filter(|test| test.has_labels()).map(&mut labelled).transpose()?;

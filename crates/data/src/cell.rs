@@ -1,7 +1,6 @@
 //! What the text of a cell means, apart from numbers and dates.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashMapExt};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::quoted;
@@ -43,6 +42,9 @@ pub fn truth(cell: &str) -> Option<(bool, usize)> {
 
 /// The text by which two cells are the same label or category: `3`, `+3` and `3.0` are.
 pub fn identity(cell: &str) -> &str {
+    if !cell.starts_with(['+', '-']) && !cell.ends_with(['0', '.']) {
+        return cell;
+    }
     let is_zeros = |fraction: &str| fraction.bytes().all(|digit| digit == b'0');
     let whole =
         cell.split_once('.').filter(|parts| is_zeros(parts.1)).map_or(cell, |parts| parts.0);

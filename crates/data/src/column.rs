@@ -1,11 +1,12 @@
 //! Cells as they were spelled, since a stored encoding decides what they mean.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
 use crate::cell::{is_missing, matches_marker};
 use crate::error::quoted;
 use crate::number::{Notation, plain};
+use crate::spellings::Spellings;
 
 /// Some rows of one column.
 #[derive(Debug)]
@@ -27,35 +28,6 @@ pub struct Places {
     pub numbers: Arc<[u64]>,
 }
 
-#[derive(Debug, Default)]
-pub struct Spellings {
-    text: String,
-    ends: Vec<usize>,
-}
-
-impl Spellings {
-    #[inline]
-    pub fn push(&mut self, cell: &str) {
-        self.text.push_str(cell);
-        self.ends.push(self.text.len());
-    }
-
-    fn get(&self, row: usize) -> &str {
-        &self.text[row.checked_sub(1).map_or(0, |above| self.ends[above])..self.ends[row]]
-    }
-}
-
-impl<T: Display> FromIterator<T> for Spellings {
-    fn from_iter<I: IntoIterator<Item = T>>(cells: I) -> Self {
-        let mut spellings = Self::default();
-        for cell in cells {
-            write!(spellings.text, "{cell}").expect("a string takes any text");
-            spellings.ends.push(spellings.text.len());
-        }
-        spellings
-    }
-}
-
 impl Places {
     /// So many rows, after `before` others.
     pub fn rows(before: usize, count: usize) -> Self {
@@ -74,24 +46,22 @@ impl Column {
 
     /// Those of an array.
     pub fn labels(values: impl IntoIterator<Item: Display>) -> Self {
-        let spellings = Spellings::from_iter(values);
-        Self::of_text("y".to_owned(), Places::rows(0, spellings.ends.len()), spellings)
+        let spellings = Spellings::of_displayed(values);
+        Self::of_text("y".to_owned(), Places::rows(0, spellings.len()), spellings)
     }
 
     /// These rows of pieces of one column, which are at `places`.
     pub fn gather<'a>(
         &self,
-        rows: impl Iterator<Item = (&'a Self, usize)>,
+        rows: impl Iterator<Item = (&'a Self, usize)> + Clone,
         places: Places,
     ) -> Self {
-        let (name, rows) = (self.name.clone(), rows.collect::<Vec<_>>());
-        let numbers = rows.iter().map(|(piece, row)| Some(piece.numbers.as_ref()?[*row]));
+        let numbers = rows.clone().map(|(piece, row)| Some(piece.numbers.as_ref()?[row]));
         match numbers.collect::<Option<_>>().filter(|_| self.is_typed()) {
-            Some(numbers) => Self::of_numbers(name, places, numbers),
+            Some(numbers) => Self::of_numbers(self.name.clone(), places, numbers),
             None => {
-                let mut spellings = Spellings::default();
-                rows.iter().for_each(|(piece, row)| spellings.push(piece.spellings().get(*row)));
-                Self::of_text(name, places, spellings)
+                let spellings = rows.map(|(piece, row)| piece.spellings().get(row)).collect();
+                Self::of_text(self.name.clone(), places, spellings)
             }
         }
     }
@@ -106,31 +76,34 @@ impl Column {
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &str> + Clone {
-        let Spellings { text, ends } = self.spellings();
-        ends.iter().scan(0, |start, &end| Some(&text[std::mem::replace(start, end)..end]))
+        let spellings = self.spellings();
+        (0..self.len()).map(|row| spellings.get(row))
     }
 
-    /// The cells that would be missing among numbers, and how many of them are blank.
-    pub fn gaps(&self) -> Gaps {
-        let Some(numbers) = &self.numbers else {
-            let missing = self.cells().filter(|cell| is_missing(cell));
-            return missing.map(|cell| Gaps { missing: 1, blank: cell.is_empty().into() }).sum();
-        };
-        let missing = numbers.iter().filter(|number| number.is_nan()).count();
-        Gaps { missing, blank: missing }
+    /// The blank cells and, if they count, those with a marker such as `NA`.
+    pub fn missing(&self, markers_count: bool) -> usize {
+        match &self.numbers {
+            Some(numbers) => numbers.iter().filter(|number| number.is_nan()).count(),
+            None => self
+                .cells()
+                .filter(|x| if markers_count { is_missing(x) } else { x.is_empty() })
+                .count(),
+        }
     }
 
     /// Empties the cells that hold one of the user's `markers`.
     pub fn blank_out(&mut self, markers: &[String]) {
+        if markers.is_empty() {
+            return;
+        }
         if let Some(numbers) = &mut self.numbers {
             let markers: Vec<_> = markers.iter().filter_map(|marker| plain(marker)).collect();
             numbers.iter_mut().filter(|x| markers.contains(x)).for_each(|x| *x = f64::NAN);
             self.spellings.take();
-        } else if !markers.is_empty() {
-            let mut kept = Spellings::default();
-            for cell in self.cells() {
-                kept.push(if markers.iter().any(|x| matches_marker(cell, x)) { "" } else { cell });
-            }
+        } else {
+            let is_marked = |cell| markers.iter().any(|marker| matches_marker(cell, marker));
+            let kept: Spellings =
+                self.cells().map(|cell| if is_marked(cell) { "" } else { cell }).collect();
             self.spellings = kept.into();
         }
     }
@@ -162,22 +135,7 @@ impl Column {
 
     fn spellings(&self) -> &Spellings {
         let spell = |number: &f64| if number.is_nan() { String::new() } else { number.to_string() };
-        self.spellings.get_or_init(|| self.numbers.iter().flatten().map(spell).collect())
-    }
-}
-
-/// Counts of cells without a value.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Gaps {
-    pub missing: usize,
-    pub blank: usize,
-}
-
-impl std::iter::Sum for Gaps {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |a, b| Self {
-            missing: a.missing + b.missing,
-            blank: a.blank + b.blank,
-        })
+        self.spellings
+            .get_or_init(|| Spellings::of_displayed(self.numbers.iter().flatten().map(spell)))
     }
 }

@@ -76,16 +76,27 @@ pub struct Labelled {
 }
 
 impl Encoding {
-    /// Decides how to read `samples`, and says what it decided in `notes`.
-    pub fn fit(samples: &Samples, choices: &Choices, notes: &mut Vec<String>) -> Result<Self> {
-        let fitted = match &samples.content {
-            Content::Table(table) => Schema::fit(table, choices, notes)
-                .map(|(schema, target)| Self { inputs: Inputs::Table(schema), target }),
-            Content::Array(array, labels) => {
-                Self::fit_array(array, labels.as_ref(), choices, notes)
+    /// Decides how to read `samples`, says what it decided in `notes`, and reads them so.
+    pub fn fit(
+        samples: Samples,
+        choices: &Choices,
+        notes: &mut Vec<String>,
+    ) -> Result<(Self, Labelled)> {
+        match &samples.content {
+            Content::Table(table) => {
+                let (schema, target, encoded) =
+                    Schema::fit(table, choices, notes).blame(&samples.origin)?;
+                let encoding = Self { inputs: Inputs::Table(schema), target };
+                let data = encoding.label(encoded.into(), notes).blame(&samples.origin)?;
+                Ok((encoding, data))
             }
-        };
-        fitted.blame(&samples.origin)
+            Content::Array(array, labels) => {
+                let encoding = Self::fit_array(array, labels.as_ref(), choices, notes)
+                    .blame(&samples.origin)?;
+                let data = encoding.labelled(samples, notes)?;
+                Ok((encoding, data))
+            }
+        }
     }
 
     fn fit_array(
@@ -154,24 +165,22 @@ impl Encoding {
 
     /// The inputs of `samples`, which need no target.
     pub fn features(&self, samples: Samples, notes: &mut Vec<String>) -> Result<Features> {
-        Ok(self.encode(samples.content, None, notes).blame(samples.origin)?.0)
+        Ok(self.encode(samples.content, false, notes).blame(samples.origin)?.features)
     }
 
-    /// With the value of `target` in each row, if it is given.
     fn encode(
         &self,
         content: Content,
-        target: Option<&Target>,
+        wants_target: bool,
         notes: &mut Vec<String>,
-    ) -> Result<(Features, Vec<f64>), String> {
+    ) -> Result<Unlabelled, String> {
+        let of_array =
+            |features, target| Unlabelled { features, target, evidence: Evidence::default() };
         match (&self.inputs, content) {
             (Inputs::Table(schema), Content::Table(table)) => {
-                let Encoded { inputs, targets } = schema.encode(&table, target, notes)?;
-                let rows = inputs.len() / schema.width();
-                Ok((
-                    Features { rows, values: Values::F32(inputs), scaling: Scaling::NONE },
-                    targets,
-                ))
+                let encoded = schema.encode(&table, wants_target)?;
+                notes.extend(schema.notes(&encoded));
+                Ok(encoded.into())
             }
             (Inputs::Table(_), _) => {
                 Err("the model was trained on a table, and this is an array".to_owned())
@@ -188,31 +197,35 @@ impl Encoding {
                 ))
             }
             (Inputs::Columns(scalings), Content::Array(array, labels)) => {
-                Ok((self.encode_array(scalings, array, notes)?, read_labels(labels, target)?))
+                Ok(of_array(self.encode_array(scalings, array, notes)?, labels))
             }
             (&Inputs::Pixels { scaling, .. }, Content::Array(array, labels)) => {
-                Ok((self.encode_array(&[scaling], array, notes)?, read_labels(labels, target)?))
+                Ok(of_array(self.encode_array(&[scaling], array, notes)?, labels))
             }
         }
     }
 
     /// The inputs and targets of `samples`.
     pub fn labelled(&self, samples: Samples, notes: &mut Vec<String>) -> Result<Labelled> {
-        let (name, origin) = (self.target.name(), &samples.origin);
-        let (features, targets) =
-            self.encode(samples.content, Some(&self.target), notes).blame(origin)?;
-        let count =
-            u32::try_from(targets.len()).map_err(|_| "it has over 2^32 rows").blame(origin)?;
+        let encoded = self.encode(samples.content, true, notes);
+        encoded.and_then(|encoded| self.label(encoded, notes)).blame(samples.origin)
+    }
+
+    fn label(
+        &self,
+        Unlabelled { features, target, evidence }: Unlabelled,
+        notes: &mut Vec<String>,
+    ) -> Result<Labelled, String> {
+        let (name, targets) =
+            (quoted(self.target.name()), self.target.read(&target.ok_or(NO_LABELS)?, &evidence)?);
+        let count = u32::try_from(targets.len()).map_err(|_| "it has over 2^32 rows")?;
         let rows: Vec<_> = (0..count).filter(|&row| !targets[row as usize].is_nan()).collect();
         match targets.len() - rows.len() {
             0 => {}
-            _ if rows.is_empty() => {
-                return Err(format!("no row has a value of {}", quoted(name))).blame(origin);
+            _ if rows.is_empty() => return Err(format!("no row has a value of {name}")),
+            skipped => {
+                notes.push(format!("{skipped} of {count} rows have no {name}, and are skipped"))
             }
-            skipped => notes.push(format!(
-                "{skipped} of {count} rows have no {}, and are skipped",
-                quoted(name)
-            )),
         }
         Ok(Labelled { features, targets, rows })
     }
@@ -252,10 +265,18 @@ impl Encoding {
     }
 }
 
-fn read_labels(labels: Option<Column>, target: Option<&Target>) -> Result<Vec<f64>, String> {
-    let Some(target) = target else { return Ok(vec![]) };
-    let labels = labels.ok_or(NO_LABELS)?;
-    target.reader(&labels, &Evidence::default())(&labels)
+/// Inputs, and the target's cells before they are read.
+struct Unlabelled {
+    features: Features,
+    target: Option<Column>,
+    evidence: Evidence,
+}
+
+impl From<Encoded> for Unlabelled {
+    fn from(Encoded { rows, inputs, target, evidence, .. }: Encoded) -> Self {
+        let features = Features { rows, values: Values::F32(inputs), scaling: Scaling::NONE };
+        Self { features, target, evidence }
+    }
 }
 
 const NO_LABELS: &str = "its rows have no labels: `x`, `x_train` or `x_test` needs the `y` with the same \

@@ -12,7 +12,7 @@ use crate::error::quoted;
 use crate::habits::Evidence;
 use crate::moment::{DateOrder, Moment};
 use crate::number::{Notation, plain};
-use crate::survey::{Kind, Survey};
+use crate::survey::{Kind, Survey, is_rare};
 
 /// Rarer categories than the commonest so many get no input of their own.
 const MOST_LEVELS: usize = 100;
@@ -57,7 +57,8 @@ impl Feature {
             }
             Kind::Boolean => Self::Boolean,
             Kind::Date | Kind::Time => {
-                let (order, has_date) = (evidence.date_order(column, None), kind == Kind::Date);
+                let has_date = kind == Kind::Date;
+                let order = evidence.date_order(column, None).filter(|_| has_date);
                 let moments = moments(column, order, has_date)?;
                 let mut present = moments.iter().flatten();
                 let scaling = Scaling::fit(present.clone().map(|moment| moment.days()));
@@ -110,7 +111,7 @@ impl Feature {
                 })
             }
             Self::Moment { order, has_date, has_time, scaling } => {
-                let order = evidence.date_order(head, order);
+                let order = evidence.date_order(head, order).filter(|_| has_date);
                 Box::new(move |column, rows| {
                     Ok(fill(rows, moments(column, order, has_date)?, |row, moment| {
                         let calendar = has_date.then(|| moment.calendar_cycles());
@@ -198,6 +199,7 @@ fn commonest(column: &Column) -> Vec<String> {
     let mut levels: Vec<_> =
         counts.into_iter().map(|(level, count)| (Reverse(count), level)).collect();
     levels.sort_unstable();
+    levels.truncate(levels.partition_point(|x| !is_rare(x.0.0, column.len())).max(1));
     let mut levels: Vec<_> = levels.into_iter().take(MOST_LEVELS).map(|x| x.1).collect();
     levels.sort();
     levels

@@ -62,8 +62,8 @@ impl Evidence {
     /// `None` if nothing settles it, or the column has no date that needs it.
     pub fn date_order(&self, column: &Column, usual: Option<DateOrder>) -> Option<DateOrder> {
         let votes = column.cells().filter(|cell| !is_missing(cell)).map(|cell| {
-            let [day_first, month_first] =
-                DateOrder::BOTH.map(|x| Moment::read(cell, Some(x)).is_some());
+            let [day_first, month_first] = DateOrder::BOTH
+                .map(|x| Moment::read(cell, Some(x)).is_some_and(|x| x.date.is_some()));
             i64::from(day_first) - i64::from(month_first)
         });
         let proved = || {

@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 mod cell;
-mod census;
 mod column;
 mod encoding;
 mod error;
@@ -18,10 +17,12 @@ mod moment;
 mod npz;
 mod number;
 mod parquet;
+mod sample;
 mod samples;
 mod scaling;
 mod schema;
 mod source;
+mod spellings;
 mod survey;
 mod table;
 mod target;
@@ -32,7 +33,7 @@ pub use error::{Error, Result};
 pub use habits::Habits;
 pub use moment::DateOrder;
 pub use number::{Decimal, Notation};
-pub use samples::{Samples, Values};
+pub use samples::{Samples, TableView, Values};
 pub use scaling::Scaling;
 pub use schema::{ColumnInfo, Use};
 pub use source::Source;

@@ -124,7 +124,7 @@ mod tests {
             assert_eq!(days(cell, None), Some(12_487.0), "{cell}");
         }
         for (cell, order) in
-            [("10/03/2004", DayFirst), ("10.03.04", DayFirst), ("3/10/04", MonthFirst)]
+            [("10/03/2004", DayFirst), ("10.03.2004", DayFirst), ("3/10/04", MonthFirst)]
         {
             assert_eq!(
                 (days(cell, Some(order)), days(cell, None)),

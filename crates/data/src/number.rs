@@ -58,8 +58,13 @@ pub struct Notation {
 impl Notation {
     #[inline]
     pub(crate) fn read(&self, cell: &str) -> Option<f64> {
-        let is_plain = self.unit != "%" && (self.decimal == Decimal::Point || !cell.contains('.'));
-        is_plain.then(|| plain(cell)).flatten().or_else(|| self.read_spelled(cell))
+        if self.unit == "%" {
+            return self.read_spelled(cell);
+        }
+        let as_printed = || (self.decimal == Decimal::Point).then(|| plain(cell)).flatten();
+        short(cell, self.decimal.mark() as u8)
+            .or_else(as_printed)
+            .or_else(|| self.read_spelled(cell))
     }
 
     /// What a cell that cannot be read is not.
@@ -93,6 +98,41 @@ impl Notation {
         let is_doubtful = !self.is_certain && spelled.digits.contains(self.decimal.grouper());
         ((may_omit || spelled.unit == self.unit) && !is_doubtful).then_some(value)
     }
+}
+
+/// The commonest kind of number, with no branch on its length: up to 8 digits and `mark`, and perhaps
+/// a minus. Both terms of the quotient are exact, so it is rounded as [`plain`] would round it.
+#[inline]
+fn short(cell: &str, mark: u8) -> Option<f64> {
+    const POWERS: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+    const ONES: u64 = u64::MAX / 255;
+    let is_negative = cell.starts_with('-');
+    let bytes = &cell.as_bytes()[usize::from(is_negative)..];
+    if bytes.len() > 8 || !bytes.last()?.is_ascii_digit() {
+        return None;
+    }
+    // The last byte is the highest, and a digit becomes its value.
+    let word = match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(&first), Some(&last)) => {
+            let [first, last] =
+                [first, last].map(|x| u64::from(u32::from_le_bytes(x) ^ 0x3030_3030));
+            first << (64 - 8 * bytes.len()) | last << 32
+        }
+        _ => bytes.iter().fold(0, |word, &byte| word >> 8 | u64::from(byte ^ b'0') << 56),
+    };
+    let differences = word ^ (ONES * u64::from(mark ^ b'0'));
+    let marks = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+    // The digits before the mark move up into its place.
+    let through_mark = if marks == 0 { 0 } else { marks ^ (marks - 1) };
+    let digits = word & !through_mark | (word << 8) & through_mark;
+    if (digits | digits.wrapping_add(ONES * 6)) & (ONES * 0xf0) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    let whole = (fours * 10_000 + (fours >> 32)) as u32;
+    let size = f64::from(whole) / POWERS[through_mark.leading_zeros() as usize / 8 % 8];
+    Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
 }
 
 /// A finite number as a program would print it.
@@ -164,6 +204,9 @@ impl<'a> Spelled<'a> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::Decimal::{Comma, Point};
     use super::*;
 
@@ -194,6 +237,17 @@ mod tests {
         ] {
             let notation = Notation { decimal, is_certain: true, unit: unit.to_owned() };
             assert_eq!(notation.read(cell), value, "{cell}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_quick_way_gives_the_same_bits(cell in "-?[0-9]{0,5}[.0-9e/:é-]?[0-9.]?[0-9]{0,4}") {
+            if let Some(quick) = short(&cell, b'.') {
+                prop_assert_eq!(Some(quick.to_bits()), plain(&cell).map(f64::to_bits));
+            }
         }
     }
 

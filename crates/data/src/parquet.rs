@@ -4,16 +4,17 @@ use std::fs::File;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType};
+use arrow_select::filter::filter_record_batch;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 
-use crate::column::{Column, Places, Spellings};
+use crate::column::{Column, Places};
 use crate::error::quoted;
-use crate::file::damaged;
-use crate::table::{Block, Blocks, Unread};
+use crate::spellings::Grid;
+use crate::table::{Block, Blocks, Unread, Wanted};
 
 pub const MAGIC: &[u8] = b"PAR1";
 const CELLS_PER_BLOCK: usize = 1 << 17;
@@ -49,12 +50,17 @@ impl Parquet {
             let batch = batch.map_err(damaged)?;
             let places = Places::rows(before, batch.num_rows());
             before += batch.num_rows();
-            Ok(Box::new(move || block(&batch, places).map_err(damaged)) as Unread)
+            Ok(Box::new(move |wanted: Wanted| block(&batch, places, wanted).map_err(damaged))
+                as Unread)
         })))
     }
 }
 
-fn block(batch: &RecordBatch, places: Places) -> Result<Block, ArrowError> {
+fn block(batch: &RecordBatch, mut places: Places, wanted: Wanted) -> Result<Block, ArrowError> {
+    let are_wanted: BooleanArray = places.numbers.iter().map(|&row| Some(wanted(row))).collect();
+    let batch = filter_record_batch(batch, &are_wanted)?;
+    let kept = places.numbers.iter().zip(are_wanted.values()).filter(|row| row.1);
+    places.numbers = kept.map(|row| *row.0).collect();
     let named = batch.schema_ref().fields().iter().zip(batch.columns());
     let columns = named.map(|(field, array)| column(field.name().clone(), places.clone(), array));
     Ok(Block { columns: columns.collect::<Result<_, _>>()?, places })
@@ -81,9 +87,14 @@ fn column(name: String, places: Places, array: &ArrayRef) -> Result<Column, Arro
         _ => array.clone(),
     };
     let (formatter, mut spellings) =
-        (ArrayFormatter::try_new(&array, &FormatOptions::new())?, Spellings::default());
+        (ArrayFormatter::try_new(&array, &FormatOptions::new())?, Grid::default());
     for row in 0..array.len() {
         spellings.push(formatter.value(row).try_to_string()?.trim());
     }
-    Ok(Column::of_text(name, places, spellings))
+    Ok(Column::of_text(name, places, spellings.into()))
+}
+
+/// Without the names of the layers that the error has come through.
+fn damaged(error: impl std::fmt::Display) -> String {
+    crate::file::damaged(error.to_string().rsplit("error: ").next().unwrap_or_default())
 }

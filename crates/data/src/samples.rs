@@ -1,5 +1,7 @@
 //! Data as it was read, before any decision about its meaning.
 
+use std::sync::Arc;
+
 use crate::column::Column;
 use crate::error::Blame;
 use crate::schema::Schema;
@@ -14,14 +16,10 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// The rows, and how each column would be read if none were the target. `None` for an array.
-    pub fn describe(
-        &self,
-        choices: &Choices,
-        notes: &mut Vec<String>,
-    ) -> Option<crate::Result<(usize, Vec<ColumnInfo>)>> {
+    /// A second way to the same rows, unless they are an array.
+    pub fn table(&self) -> Option<TableView> {
         let Content::Table(table) = &self.content else { return None };
-        Some(Schema::describe(table, choices, notes).blame(&self.origin))
+        Some(TableView { origin: self.origin.clone(), table: table.clone() })
     }
 
     /// False for an array that came without labels. A table may always hold a target.
@@ -30,9 +28,27 @@ impl Samples {
     }
 }
 
+/// A table, to be looked at with no target in mind.
+#[derive(Debug)]
+pub struct TableView {
+    origin: String,
+    table: Arc<Table>,
+}
+
+impl TableView {
+    /// The rows, and how each column would be read.
+    pub fn describe(
+        &self,
+        choices: &Choices,
+        notes: &mut Vec<String>,
+    ) -> crate::Result<(usize, Vec<ColumnInfo>)> {
+        Schema::describe(&self.table, choices, notes).blame(&self.origin)
+    }
+}
+
 #[derive(Debug)]
 pub enum Content {
-    Table(Box<Table>),
+    Table(Arc<Table>),
     /// Features, and perhaps a label for each row.
     Array(Array, Option<Column>),
 }

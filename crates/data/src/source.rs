@@ -108,7 +108,7 @@ impl Source {
 }
 
 fn table(format: Result<Format, String>, reading: &Reading) -> Result<Content, String> {
-    Ok(Content::Table(Box::new(Table::new(format?, reading.habits)?)))
+    Ok(Content::Table(Table::new(format?, reading.habits)?.into()))
 }
 
 fn open(path: &Path, reading: &Reading) -> Result<Format, String> {

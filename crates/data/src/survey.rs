@@ -1,14 +1,16 @@
 //! What kind of values a column holds, and whether a model could learn from them.
 
-use std::collections::HashMap;
+use std::iter::StepBy;
 use std::sync::LazyLock;
 
+use foldhash::{HashMap, HashMapExt};
 use serde::{Deserialize, Serialize};
 
 use crate::cell::{identity, is_missing, truth};
 use crate::column::Column;
 use crate::moment::Moment;
 use crate::number::{Spelled, plain};
+use crate::sample::MOST_ROWS;
 
 /// So many different values are few enough to be codes.
 const FEW: usize = 20;
@@ -61,15 +63,18 @@ pub struct Survey<'a> {
     /// Of each value that is not missing.
     counts: HashMap<&'a str, usize>,
     present: usize,
+    /// Some of a very long column, and otherwise all its cells.
+    surveyed: usize,
 }
 
 impl<'a> Survey<'a> {
     pub fn of(column: &'a Column) -> Self {
         let mut counts = HashMap::new();
-        for cell in column.cells().filter(|cell| !is_missing(cell)) {
+        let cells = spread(column.cells(), column.len());
+        for cell in cells.clone().filter(|cell| !is_missing(cell)) {
             *counts.entry(identity(cell)).or_default() += 1;
         }
-        Self { column, present: counts.values().sum(), counts }
+        Self { column, present: counts.values().sum(), surveyed: cells.count(), counts }
     }
 
     pub fn kind(&self) -> Kind {
@@ -93,8 +98,13 @@ impl<'a> Survey<'a> {
             Kind::Boolean
         } else if self.holds(|cell| Moment::read_in_any_order(cell).is_some()) {
             let has_date =
-                |cell: &&str| Moment::read_in_any_order(cell).is_some_and(|x| x.date.is_some());
-            if self.counts.keys().any(has_date) { Kind::Date } else { Kind::Time }
+                |cell: &&&str| Moment::read_in_any_order(cell).is_some_and(|x| x.date.is_some());
+            // Some times, such as `10.03.04`, could be dates.
+            if 2 * self.counts.keys().filter(has_date).count() > self.distinct() {
+                Kind::Date
+            } else {
+                Kind::Time
+            }
         } else {
             Kind::Category
         }
@@ -133,7 +143,7 @@ impl<'a> Survey<'a> {
 
     /// Whether a cell says only that it is filled, as where `1` or `x` marks some rows.
     pub fn is_tick(&self) -> bool {
-        self.counts.len() == 1 && self.present < self.column.len()
+        self.counts.len() == 1 && self.present < self.surveyed
     }
 
     /// Why a column of this kind, in a table of `rows`, would teach a model nothing or mislead it.
@@ -145,6 +155,9 @@ impl<'a> Survey<'a> {
             _ if self.counts.len() == 1 && !self.is_tick() => Some(Flaw::Constant),
             Kind::Category if self.is_prose() => Some(Flaw::FreeText),
             Kind::Category if is_varied(if self.is_named_id() { 0.5 } else { 0.9 }) => {
+                Some(Flaw::Identifier)
+            }
+            Kind::Category if self.counts.values().all(|&count| is_rare(count, self.surveyed)) => {
                 Some(Flaw::Identifier)
             }
             Kind::Number if is_varied(0.9) => {
@@ -178,6 +191,11 @@ impl<'a> Survey<'a> {
     }
 }
 
+/// Whether a category has too small a share of the rows to be worth an input in every one.
+pub fn is_rare(count: usize, rows: usize) -> bool {
+    count * 5000 < rows
+}
+
 /// Whether the numbers count the rows, with some gaps, in order or else each once.
 fn is_counter(wholes: &[i64], rows: usize, is_unique: bool) -> bool {
     let ends = wholes.iter().min().zip(wholes.iter().max());
@@ -188,9 +206,11 @@ fn is_counter(wholes: &[i64], rows: usize, is_unique: bool) -> bool {
         || (is_unique && span < 2.0 && wholes.len() >= SHORTEST_SHUFFLED_COUNTER)
 }
 
-/// A value far beyond all others, or the only negative one, that comes up again and again, as -999 for "missing" does, and its count.
-pub fn sentinel(numbers: &[f64]) -> Option<(f64, usize)> {
-    let mut sorted: Vec<_> = numbers.iter().copied().filter(|x| !x.is_nan()).collect();
+/// A value that comes up again and again, and is far beyond all others or the only negative one, as
+/// -999 for "missing" is.
+pub fn sentinel(numbers: &[f64]) -> Option<f64> {
+    let mut sorted: Vec<_> =
+        spread(numbers.iter().copied(), numbers.len()).filter(|x| !x.is_nan()).collect();
     sorted.sort_unstable_by(f64::total_cmp);
     let runs: Vec<_> = sorted.chunk_by(|a, b| a == b).collect();
     let [lowest, second, .., last_but_one, highest] = runs[..] else { return None };
@@ -200,5 +220,10 @@ pub fn sentinel(numbers: &[f64]) -> Option<(f64, usize)> {
             (run[0] - near[0]).abs() > (near[0] - far[0]).abs() || (run[0] < 0.0 && near[0] >= 0.0);
         is_apart && run[0] != 0.0 && run.len() >= 3.max(sorted.len() / 200) && runs.len() > 10
     })?;
-    Some((run[0], run.len()))
+    Some(run[0])
+}
+
+/// Enough of `count` items to judge them by.
+fn spread<I: Iterator>(items: I, count: usize) -> StepBy<I> {
+    items.step_by(count.div_ceil(MOST_ROWS[1]).max(1))
 }

@@ -10,7 +10,7 @@ use crate::parquet::Parquet;
 use crate::text::{Dialect, Text};
 
 /// The blocks that each thread has in memory at once.
-const BLOCKS_PER_THREAD: usize = 4;
+const BLOCKS_PER_THREAD: usize = 8;
 
 /// The same rows of every column.
 #[derive(Debug)]
@@ -19,8 +19,10 @@ pub struct Block {
     pub places: Places,
 }
 
+/// Whether to read the row at a place. The answer may turn from yes to no at any time.
+pub type Wanted<'a> = &'a (dyn Fn(u64) -> bool + Sync);
 /// The costly part of reading a block, which any thread can do.
-pub type Unread<'a> = Box<dyn FnOnce() -> Result<Block, String> + Send + 'a>;
+pub type Unread<'a> = Box<dyn FnOnce(Wanted) -> Result<Block, String> + Send + 'a>;
 /// In the order of the file.
 pub type Blocks<'a> = Box<dyn Iterator<Item = Result<Unread<'a>, String>> + 'a>;
 
@@ -62,7 +64,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(format: Format, habits: Habits) -> Result<Self, String> {
-        let mut blocks = format.blocks()?.map(|unread| unread?());
+        let mut blocks = format.blocks()?.map(|unread| unread?(&|_| true));
         let head = blocks.find(|block| !block.as_ref().is_ok_and(|block| block.rows() == 0));
         drop(blocks);
         Ok(Self { head: head.ok_or("it has a header, but no rows")??, format, habits })
@@ -112,11 +114,12 @@ impl Table {
     pub fn scan<T: Send>(
         &self,
         markers: &[String],
+        wanted: Wanted,
         work: impl Fn(Block) -> Result<T, String> + Sync,
         mut take: impl FnMut(T) -> Result<(), String>,
     ) -> Result<(), String> {
         let read = |unread: Result<Unread, String>| {
-            let mut block = unread?()?;
+            let mut block = unread?(wanted)?;
             block.columns.iter_mut().for_each(|column| column.blank_out(markers));
             work(block)
         };

@@ -51,9 +51,6 @@ pub enum Target {
     },
 }
 
-/// Gives each row's class index or number, or NaN where it has none.
-pub type Reader<'a> = Box<dyn Fn(&Column) -> Result<Vec<f64>, String> + Sync + 'a>;
-
 impl Target {
     /// Unless it `is_trusted`, a value that looks like a stand-in for missing ones is an error.
     pub(crate) fn of_column(
@@ -63,11 +60,10 @@ impl Target {
         evidence: &Evidence,
         notes: &mut Vec<String>,
     ) -> Result<Self, String> {
-        let target = Self::fit(column, choices, MOST_GUESSED_CLASSES, evidence, notes)?;
-        if let (Self::Number { notation, .. }, false) = (&target, is_trusted)
-            && let Some((value, count)) = sentinel(&column.numbers(notation)?)
-        {
+        let (target, numbers) = Self::fit(column, choices, MOST_GUESSED_CLASSES, evidence, notes)?;
+        if let Some(value) = sentinel(&numbers).filter(|_| !is_trusted) {
             let (name, rows) = (quoted(&column.name), column.len());
+            let count = numbers.iter().filter(|&&number| number == value).count();
             return Err(format!(
                 "{name} is {value} in {count} of {rows} rows, unlike its other values: give \
                  --na={value} if that means missing, or --keep {name} if it is real"
@@ -83,16 +79,17 @@ impl Target {
         notes: &mut Vec<String>,
     ) -> Result<Self, String> {
         let most = if of_images { MOST_GUESSED_IMAGE_CLASSES } else { MOST_GUESSED_CLASSES };
-        Self::fit(labels, choices, most, &Evidence::default(), notes)
+        Ok(Self::fit(labels, choices, most, &Evidence::default(), notes)?.0)
     }
 
+    /// With its numbers, if it is one.
     fn fit(
         column: &Column,
         choices: &Choices,
         most_guessed_classes: usize,
         evidence: &Evidence,
         notes: &mut Vec<String>,
-    ) -> Result<Self, String> {
+    ) -> Result<(Self, Vec<f64>), String> {
         let (survey, name, shown) = (Survey::of(column), column.name.clone(), quoted(&column.name));
         let numbers = || -> Result<_, String> {
             let notation = evidence.fit_notation(&survey)?;
@@ -113,8 +110,9 @@ impl Target {
                 ));
             }
             (None, Kind::Number) => {
-                let are_whole = numbers()?.0.iter().all(|x| x.is_nan() || x.fract() == 0.0);
-                match are_whole && survey.distinct() <= most_guessed_classes {
+                let is_whole = |x: &f64| x.is_nan() || x.fract() == 0.0;
+                match survey.distinct() <= most_guessed_classes && numbers()?.0.iter().all(is_whole)
+                {
                     true => (Task::Classification, " (--task regression reads it as a number)"),
                     false => (Task::Regression, " (--task classification reads it as classes)"),
                 }
@@ -125,7 +123,7 @@ impl Target {
             let labels = labels(column, kind == Kind::Number)?;
             notes.push(format!("predicting {shown} as {} classes{hint}", labels.len()));
             notes.extend(note_lookalikes(&name, &labels));
-            return Ok(Self::Classes { name, labels });
+            return Ok((Self::Classes { name, labels }, vec![]));
         }
         let (numbers, notation) = numbers()?;
         let scaling = Scaling::fit(numbers.iter().copied());
@@ -134,12 +132,8 @@ impl Target {
         }
         notes.push(format!("predicting {shown} as a number{hint}"));
         let scaling = if choices.unscaled { Scaling::NONE } else { scaling };
-        Ok(Self::Number {
-            name,
-            scaling,
-            notation,
-            is_non_negative: !numbers.iter().any(|&x| x < 0.0),
-        })
+        let is_non_negative = !numbers.iter().any(|&x| x < 0.0);
+        Ok((Self::Number { name, scaling, notation, is_non_negative }, numbers))
     }
 
     /// The column's name.
@@ -164,25 +158,21 @@ impl Target {
         ColumnInfo { name: self.name().to_owned(), kind, missing, usage: Use::Target, detail }
     }
 
-    /// For a file whose first targets are `head`.
-    pub(crate) fn reader(&self, head: &Column, evidence: &Evidence) -> Reader<'_> {
-        match self {
+    /// Each row's class index or number, or NaN where it has none.
+    pub(crate) fn read(&self, column: &Column, evidence: &Evidence) -> Result<Vec<f64>, String> {
+        let labels = match self {
             Self::Number { notation, .. } => {
-                let notation = evidence.notation(head, notation);
-                Box::new(move |column| column.numbers(&notation))
+                return column.numbers(&evidence.notation(column, notation));
             }
-            Self::Classes { labels, .. } => {
-                let names = Names::new(labels);
-                Box::new(move |column| {
-                    let class = |(row, cell)| match names.position(cell) {
-                        Some(class) => Ok(class as f64),
-                        None if is_missing(cell) => Ok(f64::NAN),
-                        None => Err(refuse_label(column, row, labels)),
-                    };
-                    column.cells().enumerate().map(class).collect()
-                })
-            }
-        }
+            Self::Classes { labels, .. } => labels,
+        };
+        let names = Names::new(labels);
+        let class = |(row, cell)| match names.position(cell) {
+            Some(class) => Ok(class as f64),
+            None if is_missing(cell) => Ok(f64::NAN),
+            None => Err(refuse_label(column, row, labels)),
+        };
+        column.cells().enumerate().map(class).collect()
     }
 }
 

@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use super::{ColumnInfo, Schema, Use};
+use super::{ColumnInfo, Encoded, Schema, Use};
 use crate::cell::note_lookalikes;
-use crate::census::Census;
-use crate::column::Gaps;
+use crate::column::Column;
 use crate::error::quoted;
 use crate::feature::Feature;
 use crate::habits::Evidence;
+use crate::sample::Sample;
 use crate::survey::{Flaw, Kind, Survey, sentinel};
 use crate::table::Table;
 use crate::{Choices, Target, Task};
@@ -27,11 +27,9 @@ struct Wishes {
 /// A column that awaits its decision.
 struct Candidate<'a> {
     survey: Survey<'a>,
-    wishes: Wishes,
     kind: Kind,
     /// Why to leave it out.
     flaw: Option<Flaw>,
-    gaps: Gaps,
 }
 
 impl Schema {
@@ -39,38 +37,25 @@ impl Schema {
         table: &Table,
         choices: &Choices,
         notes: &mut Vec<String>,
-    ) -> Result<(Self, Target), String> {
+    ) -> Result<(Self, Target, Encoded), String> {
         notes.extend(table.notes());
         let wishes = wishes(table, choices)?;
         let at = target_index(table, choices, &wishes, notes)?;
-        let census = Census::take(table, at, &choices.markers)?;
-        let mut candidates = candidates(&census, &wishes, choices);
-        let evidence = evidence(table, &candidates);
+        let (mut schema, encoded) = Self::read(table, choices, (&wishes, Some(at)), notes)?;
 
-        let Candidate { wishes, gaps, .. } = candidates.remove(at);
-        let by_wish = wishes
+        let by_wish = wishes[at]
             .kind
             .map(|x| if x == Kind::Number { Task::Regression } else { Task::Classification });
         let choices = &Choices { task: choices.task.or(by_wish), ..choices.clone() };
-        let target = Target::of_column(&census.target, choices, wishes.keep, &evidence, notes)?;
-
-        // Poor columns are better than none.
-        if candidates.iter().all(|x| x.flaw.is_some()) {
-            candidates
-                .iter_mut()
-                .for_each(|x| x.flaw = x.flaw.filter(|x| matches!(x, Flaw::Dropped | Flaw::Empty)));
-        }
-        if candidates.iter().all(|x| x.flaw.is_some()) {
+        let column = encoded.target.as_ref().expect("it was asked for");
+        let target = Target::of_column(column, choices, wishes[at].keep, &encoded.evidence, notes)?;
+        if schema.width() == 0 {
             return Err(format!("there is no column to predict {} from", quoted(target.name())));
         }
-        let mut columns = decide_all(&candidates, &evidence, choices, notes)?;
-        columns.insert(at, (target.info(gaps.missing), None));
+        schema.columns[at].0 = target.info(schema.columns[at].0.missing);
         // Without a header, only the whole file can show that each line ends with a separator.
-        while columns.pop_if(|(info, _)| !table.has_header() && info.kind == Kind::Empty).is_some()
-        {
-        }
-        let dialect = table.dialect().cloned().unwrap_or_default();
-        Ok((Self { dialect, markers: choices.markers.clone(), columns }, target))
+        while schema.columns.pop_if(|x| !table.has_header() && x.0.kind == Kind::Empty).is_some() {}
+        Ok((schema, target, encoded))
     }
 
     /// The rows, and how each column would be read if none were the target.
@@ -80,15 +65,72 @@ impl Schema {
         notes: &mut Vec<String>,
     ) -> Result<(usize, Vec<ColumnInfo>), String> {
         notes.extend(table.notes());
-        let census = Census::take(table, 0, &choices.markers)?;
-        let candidates = candidates(&census, &wishes(table, choices)?, choices);
-        let columns = decide_all(&candidates, &evidence(table, &candidates), choices, notes)?;
-        Ok((census.rows(), columns.into_iter().map(|(info, _)| info).collect()))
+        let (schema, encoded) =
+            Self::read(table, choices, (&wishes(table, choices)?, None), notes)?;
+        Ok((encoded.rows, schema.columns().cloned().collect()))
+    }
+
+    fn read(
+        table: &Table,
+        choices: &Choices,
+        wishes: (&[Wishes], Option<usize>),
+        notes: &mut Vec<String>,
+    ) -> Result<(Self, Encoded), String> {
+        let columns = decide_all(table, choices, wishes, notes)?;
+        let dialect = table.dialect().cloned().unwrap_or_default();
+        let mut schema = Self { dialect, markers: choices.markers.clone(), columns };
+        let encoded = schema.encode(table, true)?;
+        schema
+            .columns
+            .iter_mut()
+            .zip(&encoded.tallies)
+            .for_each(|(x, tally)| x.0.missing = tally.missing);
+        notes.extend(schema.notes(&encoded));
+        Ok((schema, encoded))
     }
 }
 
-fn candidates<'a>(census: &'a Census, wishes: &[Wishes], choices: &Choices) -> Vec<Candidate<'a>> {
-    let candidate = |(column, &wishes, &gaps): (_, &Wishes, _)| {
+fn decide_all(
+    table: &Table,
+    choices: &Choices,
+    (wishes, target): (&[Wishes], Option<usize>),
+    notes: &mut Vec<String>,
+) -> Result<Vec<(ColumnInfo, Option<Feature>)>, String> {
+    let Sample { block, rows_in_all } = Sample::draw(table, &choices.markers)?;
+    let candidate = |(column, wishes)| Candidate::new(column, wishes, choices, rows_in_all);
+    let mut candidates: Vec<_> = (&block.columns, wishes).into_par_iter().map(candidate).collect();
+    // Poor columns are better than none.
+    if candidates.iter().enumerate().all(|(index, x)| Some(index) == target || x.flaw.is_some()) {
+        for Candidate { flaw, .. } in &mut candidates {
+            *flaw = flaw.filter(|flaw| matches!(flaw, Flaw::Dropped | Flaw::Empty));
+        }
+    }
+    let numeric = candidates.iter().filter(|x| x.kind == Kind::Number);
+    let evidence = Evidence::new(table, numeric.map(|x| x.survey.column));
+
+    let decide = |(index, &Candidate { ref survey, kind, flaw })| {
+        let (usage, feature) = match flaw {
+            _ if Some(index) == target => (Use::Target, None),
+            Some(_) => (Use::LeftOut, None),
+            None => {
+                let feature = Feature::fit(survey, kind, &evidence, !choices.unscaled);
+                (Use::Input, Some(feature.map_err(|reason| format!("{reason}; {MEND}"))?))
+            }
+        };
+        let detail = feature.as_ref().map(Feature::detail).or(flaw.map(|x| x.name().to_owned()));
+        let (name, detail) = (survey.column.name.clone(), detail.unwrap_or_default());
+        let remark = feature.as_ref().and_then(|feature| remark(survey, feature));
+        Ok(((ColumnInfo { name, kind, missing: 0, usage, detail }, feature), remark))
+    };
+    // Collected whole, so that the error is the first column's and not the quickest's.
+    let decided: Vec<Result<_, String>> = candidates.par_iter().enumerate().map(decide).collect();
+    let (columns, remarks): (_, Vec<_>) = decided.into_iter().collect::<Result<_, _>>()?;
+    notes.extend(remarks.into_iter().flatten());
+    Ok(columns)
+}
+
+impl<'a> Candidate<'a> {
+    fn new(column: &'a Column, wishes: &Wishes, choices: &Choices, rows: usize) -> Self {
         let survey = Survey::of(column);
         let found = wishes.kind.unwrap_or_else(|| survey.kind());
         let is_kept =
@@ -96,48 +138,10 @@ fn candidates<'a>(census: &'a Census, wishes: &[Wishes], choices: &Choices) -> V
         let kind = if survey.is_tick() && !is_kept { Kind::Category } else { found };
         let flaw = match wishes.drop {
             true => Some(Flaw::Dropped),
-            false => {
-                survey.flaw(kind, census.rows()).filter(|&flaw| !is_kept || flaw == Flaw::Empty)
-            }
+            false => survey.flaw(kind, rows).filter(|&flaw| !is_kept || flaw == Flaw::Empty),
         };
-        Candidate { survey, wishes, kind, flaw, gaps }
-    };
-    (&census.sample.columns, wishes, &census.gaps).into_par_iter().map(candidate).collect()
-}
-
-fn evidence(table: &Table, candidates: &[Candidate]) -> Evidence {
-    let numeric = candidates.iter().filter(|x| x.kind == Kind::Number);
-    Evidence::new(table, numeric.map(|x| x.survey.column))
-}
-
-fn decide_all(
-    candidates: &[Candidate],
-    evidence: &Evidence,
-    choices: &Choices,
-    notes: &mut Vec<String>,
-) -> Result<Vec<(ColumnInfo, Option<Feature>)>, String> {
-    let decide = |&Candidate { ref survey, kind, flaw, gaps, .. }: &Candidate| {
-        let feature =
-            flaw.is_none().then(|| Feature::fit(survey, kind, evidence, !choices.unscaled));
-        let feature = feature.transpose().map_err(|reason| format!("{reason}; {MEND}"))?;
-        let info = ColumnInfo {
-            name: survey.column.name.clone(),
-            kind,
-            missing: if kind == Kind::Category { gaps.blank } else { gaps.missing },
-            usage: if feature.is_some() { Use::Input } else { Use::LeftOut },
-            detail: flaw
-                .map(|x| x.name().to_owned())
-                .or(feature.as_ref().map(Feature::detail))
-                .unwrap_or_default(),
-        };
-        let remark = feature.as_ref().and_then(|feature| remark(survey, feature));
-        Ok(((info, feature), remark))
-    };
-    // Collected whole, so that the error is the first column's and not the quickest's.
-    let decided: Vec<Result<_, String>> = candidates.par_iter().map(decide).collect();
-    let (columns, remarks): (_, Vec<_>) = decided.into_iter().collect::<Result<_, _>>()?;
-    notes.extend(remarks.into_iter().flatten());
-    Ok(columns)
+        Self { survey, kind, flaw }
+    }
 }
 
 fn wishes(table: &Table, choices: &Choices) -> Result<Vec<Wishes>, String> {
@@ -175,7 +179,7 @@ fn remark(Survey { column, .. }: &Survey, feature: &Feature) -> Option<String> {
     match feature {
         Feature::Category { levels } => note_lookalikes(&column.name, levels),
         Feature::Number { notation, .. } => {
-            let (value, _) = sentinel(&column.numbers(notation).ok()?)?;
+            let value = sentinel(&column.numbers(notation).ok()?)?;
             Some(format!(
                 "{} is often {value}, unlike its other values (--na={value} if that means missing)",
                 quoted(&column.name)

@@ -4,10 +4,10 @@ mod fit;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Target;
 use crate::cell::Names;
+use crate::column::Column;
 use crate::error::quoted;
-use crate::feature::Feature;
+use crate::feature::{Encoder, Feature};
 use crate::habits::Evidence;
 use crate::survey::Kind;
 use crate::table::{Block, Table};
@@ -48,11 +48,23 @@ pub struct Schema {
     columns: Vec<(ColumnInfo, Option<Feature>)>,
 }
 
-/// Row-major inputs, and each row's target if that was asked for.
-#[derive(Default)]
+/// A whole table, read.
 pub struct Encoded {
+    pub rows: usize,
+    /// Row-major.
     pub inputs: Vec<f32>,
-    pub targets: Vec<f64>,
+    /// If it was asked for.
+    pub target: Option<Column>,
+    pub evidence: Evidence,
+    /// For each of the schema's columns.
+    tallies: Vec<Tally>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    missing: usize,
+    /// The cells that gave no input.
+    unfilled: usize,
 }
 
 impl Schema {
@@ -71,66 +83,72 @@ impl Schema {
         self.columns.iter().flat_map(|column| &column.1).map(Feature::width).sum()
     }
 
-    pub fn encode(
-        &self,
-        table: &Table,
-        target: Option<&Target>,
-        notes: &mut Vec<String>,
-    ) -> Result<Encoded, String> {
-        let (width, head) = (self.width(), &table.head.columns);
-        let places = self.places_in(table);
-        let place =
-            |index: usize| places[index].ok_or_else(|| table.lacks(&self.columns[index].0.name));
+    pub fn encode(&self, table: &Table, wants_target: bool) -> Result<Encoded, String> {
+        let (width, head, places) = (self.width(), &table.head.columns, self.places_in(table));
         let numeric = self.columns().zip(&places).filter(|(info, _)| info.kind == Kind::Number);
-        let evidence =
-            Evidence::new(table, numeric.filter_map(|(_, place)| Some(&head[(*place)?])));
+        let evidence = Evidence::new(table, numeric.filter_map(|(_, at)| Some(&head[(*at)?])));
 
-        let (mut encoders, mut first) = (Vec::new(), 0);
-        for (index, (info, feature)) in self.columns.iter().enumerate() {
-            let Some(feature) = feature else { continue };
-            let at = place(index)?;
-            encoders.push((info, at, first, feature.encoder(&head[at], &evidence)));
-            first += feature.width();
-        }
-        let target_reader = target.zip(self.columns().position(|info| info.usage == Use::Target));
-        let target_reader = target_reader.map(|(target, index)| {
-            place(index).map(|at| (at, target.reader(&head[at], &evidence)))
-        });
-        let target_reader = target_reader.transpose()?;
-
-        let work = |block: Block| {
-            let mut inputs = vec![0.0; block.rows() * width];
-            let mut unfilled = Vec::new();
-            for (_, at, first, encoder) in encoders.iter().filter(|_| block.rows() > 0) {
-                unfilled.push(encoder(&block.columns[*at], inputs[*first..].chunks_mut(width))?);
+        let (mut encoders, mut first, mut target) = (Vec::new(), 0, None);
+        for ((info, feature), place) in self.columns.iter().zip(&places) {
+            let at = || place.ok_or_else(|| table.lacks(&info.name));
+            if wants_target && info.usage == Use::Target {
+                target = Some(at()?);
             }
-            let targets = target_reader.as_ref().map(|(at, read)| read(&block.columns[*at]));
-            Ok((Encoded { inputs, targets: targets.transpose()?.unwrap_or_default() }, unfilled))
+            let encoder =
+                feature.as_ref().map(|x| at().map(|at| (first, x.encoder(&head[at], &evidence))));
+            encoders.push(encoder.transpose()?);
+            first += feature.as_ref().map_or(0, Feature::width);
+        }
+
+        let work = |mut block: Block| {
+            let (mut inputs, mut tallies) = (vec![0.0; block.rows() * width], Vec::new());
+            for ((info, place), encoder) in self.columns().zip(&places).zip(&encoders) {
+                let column = place.map(|at| &block.columns[at]).filter(|column| column.len() > 0);
+                let encode = |(column, (first, encode)): (_, &(_, Encoder))| {
+                    encode(column, inputs[*first..].chunks_mut(width))
+                };
+                let unfilled = column.zip(encoder.as_ref()).map(encode).transpose()?;
+                let missing = match unfilled {
+                    Some(unfilled) if info.kind != Kind::Category => unfilled,
+                    _ => column.map_or(0, |x| {
+                        x.missing(info.kind != Kind::Category || info.usage == Use::Target)
+                    }),
+                };
+                tallies.push(Tally { missing, unfilled: unfilled.unwrap_or(0) });
+            }
+            block.columns = target.map(|at| block.columns.swap_remove(at)).into_iter().collect();
+            Ok((inputs, tallies, Block::join(&[block], |_| true)))
         };
-        let (mut all, mut unfilled) = (Encoded::default(), vec![0; encoders.len()]);
-        table.scan(&self.markers, work, |(Encoded { inputs, targets }, more)| {
-            let room = all.inputs.try_reserve(inputs.len());
+        let (mut inputs, mut targets) = (Vec::new(), Vec::new());
+        let mut tallies = vec![Tally::default(); encoders.len()];
+        table.scan(&self.markers, &|_| true, work, |(more_inputs, more_tallies, target)| {
+            let room = inputs.try_reserve(more_inputs.len());
             room.map_err(|_| format!("its rows of {width} inputs do not fit in memory"))?;
-            all.inputs.extend(inputs);
-            all.targets.extend(targets);
-            unfilled.iter_mut().zip(more).for_each(|(all, more)| *all += more);
+            inputs.extend(more_inputs);
+            for (all, more) in tallies.iter_mut().zip(more_tallies) {
+                (all.missing, all.unfilled) =
+                    (all.missing + more.missing, all.unfilled + more.unfilled);
+            }
+            targets.push(target);
             Ok(())
         })?;
-        all.inputs.shrink_to_fit();
+        inputs.shrink_to_fit();
+        let mut target = Block::join(&targets, |_| true);
+        Ok(Encoded { rows: target.rows(), inputs, target: target.columns.pop(), evidence, tallies })
+    }
 
-        for ((info, ..), count) in encoders.iter().zip(unfilled).filter(|(_, count)| *count > 0) {
+    /// Counts, for each column, the cells that are unlike any that the model has learnt from.
+    pub fn notes(&self, Encoded { rows, tallies, .. }: &Encoded) -> Vec<String> {
+        let note = |(info, &Tally { unfilled, .. }): (&ColumnInfo, _)| {
             let what = match info.kind {
+                _ if unfilled == 0 => return None,
                 Kind::Category => "of rare or new categories, and read as none",
                 _ if info.missing == 0 => "missing, and read as the centre",
-                _ => continue,
+                _ => return None,
             };
-            notes.push(format!(
-                "{}: {count} of {} cells are {what}",
-                quoted(&info.name),
-                all.inputs.len() / width
-            ));
-        }
-        Ok(all)
+            Some(format!("{}: {unfilled} of {rows} cells are {what}", quoted(&info.name)))
+        };
+        self.columns().zip(tallies).filter_map(note).collect()
     }
 
     /// Where each column is in `table`: by name or, without a header, in order, perhaps less the target.

@@ -1,19 +1,23 @@
-//! Finds where a table starts among its file's first records, and whether it has a header.
+//! Finds where a table starts among its file's first rows, and whether it has a header.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use super::records::{Punctuation, Record, spelled};
 use crate::cell::{Names, is_missing};
 use crate::moment::Moment;
 use crate::number::{Spelled, plain};
 
+/// The shape of a file is judged by so many.
+pub const FIRST_ROWS: usize = 100;
+
 /// Cells that are not all empty.
-pub struct Record {
+pub struct Row {
     pub line: u64,
     pub cells: Vec<String>,
 }
 
-impl Record {
+impl Row {
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
@@ -29,37 +33,51 @@ impl Record {
     }
 }
 
+pub fn first_rows(text: &str, records: &[Record], punctuation: Punctuation) -> Vec<Row> {
+    let row = |Record { line, bytes }: &Record| {
+        let (mut extra, mut spans) = (String::new(), Vec::new());
+        punctuation.cells(text, bytes.clone(), &mut extra, &mut spans);
+        Row {
+            line: *line,
+            cells: spans.into_iter().map(|x| spelled(x, text, &extra).to_owned()).collect(),
+        }
+    };
+    records.iter().map(row).filter(|row| row.extent() > 0).take(FIRST_ROWS).collect()
+}
+
 /// The commonest number of cells, where titles of one cell do not count.
-pub fn usual_width(records: &[Record]) -> usize {
+pub fn usual_width(rows: &[Row]) -> usize {
     let mut counts = HashMap::new();
-    for (index, record) in records.iter().enumerate().filter(|x| x.1.cells.len() > 1) {
-        counts.entry(record.cells.len()).or_insert((0, Reverse(index))).0 += 1;
+    for (index, row) in rows.iter().enumerate().filter(|x| x.1.cells.len() > 1) {
+        counts.entry(row.cells.len()).or_insert((0, Reverse(index))).0 += 1;
     }
     counts.into_iter().max_by_key(|&(_, count)| count).map_or(1, |(width, _)| width)
 }
 
 /// The index of the header or the first row, below any title.
-pub fn start(records: &[Record]) -> usize {
-    let width = usual_width(records);
-    let fullest = records.iter().filter(|x| x.cells.len() == width).map(Record::filled).max();
-    let is_like_title = |record: &Record| {
-        let is_sparse = record.cells.len() < width || Some(2 * record.filled()) <= fullest;
-        is_sparse && !is_value(&record.cells[0])
+pub fn start(rows: &[Row]) -> usize {
+    let width = usual_width(rows);
+    let fullest = rows.iter().filter(|x| x.cells.len() == width).map(Row::filled).max();
+    let is_like_title = |row: &Row| {
+        let is_sparse = row.cells.len() < width || Some(2 * row.filled()) <= fullest;
+        is_sparse && !is_value(&row.cells[0])
     };
     // A row with many gaps is like a title too, but no header follows it.
-    let titles = records.iter().take_while(|record| is_like_title(record)).count();
-    if titles > 0 && titles < records.len() && is_header(&records[titles..]) {
+    let titles = rows.iter().take_while(|row| is_like_title(row)).count();
+    if titles > 0 && titles < rows.len() && is_header(&rows[titles..]) {
         return titles;
     }
+    let is_lone = |row: &&Row| row.extent() == 1 && width > 2;
+    let lone = rows[..titles].iter().take_while(is_lone).count();
     // A header lacks a cell above R's row names, or where only the rows end with a separator.
-    let short = records[..titles].iter().take_while(|record| record.cells.len() < width).count();
-    let is_short_header = short > 0 && records[short - 1].filled() + 1 >= width.max(3);
-    short - usize::from(is_short_header)
+    let short = rows[..titles].iter().take_while(|row| row.cells.len() < width).count();
+    let is_short_header = short > 0 && rows[short - 1].filled() + 1 >= width.max(3);
+    lone.min(rows.len() - 1).max(short - usize::from(is_short_header))
 }
 
-/// Whether the first of `records` names the columns of the others.
-pub fn is_header(records: &[Record]) -> bool {
-    let (first, rows) = (&records[0].cells, &records[1..]);
+/// Whether the first of `rows` names the columns of the others.
+pub fn is_header(rows: &[Row]) -> bool {
+    let (first, rows) = (&rows[0].cells, &rows[1..]);
     let below = |column: usize| {
         rows.iter().filter_map(move |row| row.cells.get(column)).filter(|cell| !is_missing(cell))
     };

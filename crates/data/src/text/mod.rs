@@ -1,28 +1,29 @@
 //! Reads delimited text.
 
+mod dialect;
 mod heading;
 mod pieces;
+mod records;
 
 use std::collections::HashSet;
 
-use csv_nose::{Quote, Sniffer};
 use encoding_rs::{Encoding, UTF_8};
-use serde::{Deserialize, Serialize};
 
 use crate::cell::Names;
-use crate::column::{Column, Places, Spellings};
+use crate::column::{Column, Places};
 use crate::error::quoted;
 use crate::file::Bytes;
 use crate::habits::Habits;
 use crate::number::plain;
-use crate::table::{Block, Blocks, Unread};
-use heading::Record;
-use pieces::{Piece, Pieces, Punctuation};
+use crate::spellings::{Grid, Span};
+use crate::table::{Block, Blocks, Unread, Wanted};
+use dialect::DELIMITERS;
+pub use dialect::{Dialect, Precedent};
+use heading::Row;
+use pieces::{Piece, Pieces};
+use records::{Punctuation, Record, spelled};
 
-const DELIMITERS: [(u8, &str); 5] =
-    [(b',', "commas"), (b';', "semicolons"), (b'\t', "tabs"), (b'|', "bars"), (b' ', "spaces")];
-/// The lines by which the shape of a file is judged.
-const FIRST_LINES: usize = 100;
+const TOTALS: [&str; 4] = ["total", "totals", "total:", "grand total"];
 
 /// What the user has decided about a text file. The rest is found out.
 #[derive(Clone, Debug, Default)]
@@ -43,29 +44,6 @@ pub struct Reading {
     pub keep_empty_rows: bool,
     /// How a model's training data was written, which [`Encoding::reading`](crate::Encoding::reading) adds.
     pub precedent: Option<Precedent>,
-}
-
-/// How a text file is written.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Dialect {
-    pub delimiter: char,
-    pub quote: char,
-    /// Unless it is Unicode.
-    pub encoding: Option<String>,
-    pub has_header: bool,
-}
-
-impl Default for Dialect {
-    fn default() -> Self {
-        Self { delimiter: ',', quote: '"', encoding: None, has_header: true }
-    }
-}
-
-/// The dialect and the columns of an earlier file.
-#[derive(Clone, Debug)]
-pub struct Precedent {
-    pub(crate) dialect: Dialect,
-    pub(crate) names: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -93,9 +71,10 @@ impl Text {
         let precedent = reading.precedent.as_ref();
         let legacy = precedent.and_then(|x| x.dialect.encoding.as_ref()).map(label).transpose()?;
         let mut pieces = Pieces::new(&bytes, given_encoding, legacy)?;
-        let punctuation = punctuation(pieces.peek()?, reading)?;
+        let punctuation = dialect::punctuation(pieces.peek()?, reading)?;
         let piece = pieces.next(punctuation)?.ok_or("it is empty")?;
-        let records = first_records(&piece, punctuation, reading);
+        let skipped = piece.records.partition_point(|x| x.line <= reading.skip_lines.unwrap_or(0));
+        let records = heading::first_rows(&piece.text, &piece.records[skipped..], punctuation);
         if records.is_empty() {
             return Err("it is empty".to_owned());
         }
@@ -115,7 +94,6 @@ impl Text {
             bytes,
             dialect: Dialect {
                 delimiter: punctuation.delimiter.into(),
-                quote: punctuation.quote.into(),
                 encoding: encoding
                     .filter(|x| x.output_encoding() != UTF_8)
                     .map(|x| x.name().to_owned()),
@@ -160,89 +138,77 @@ impl Text {
         Ok(Box::new(std::iter::from_fn(move || {
             let piece = pieces.as_mut()?.next(self.punctuation).transpose()?;
             pieces.take_if(|_| piece.is_err());
-            Some(piece.map(|piece| Box::new(move || self.block(&piece)) as Unread))
+            Some(
+                piece.map(|piece| {
+                    Box::new(move |wanted: Wanted| self.block(piece, wanted)) as Unread
+                }),
+            )
         })))
     }
 
-    fn block(&self, piece: &Piece) -> Result<Block, String> {
-        let width = self.names.len();
-        let mut spellings: Vec<_> =
-            std::iter::repeat_with(Spellings::default).take(width).collect();
-        let mut lines = Vec::new();
-        piece.each_record(self.punctuation, |line, cells| {
-            let is_empty = |cells: &[&str]| cells.iter().all(|cell| cell.is_empty());
-            // Files that were joined end to end have their header more than once.
-            let is_skipped = line < self.first_line + u64::from(self.dialect.has_header)
-                || self.header.as_ref().is_some_and(|header| cells == header)
-                || (is_empty(cells) && !(self.keep_empty_rows && cells.len() >= width));
-            if is_skipped {
-                return Ok(());
-            }
-            if cells.len() < width || !is_empty(&cells[width..]) {
-                let (found, first) = (cells.len(), self.first_line);
-                return Err(format!("line {line} has {found} cells, but line {first} has {width}"));
-            }
-            spellings.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell));
-            lines.push(line);
-            Ok(())
-        })?;
+    fn block(
+        &self,
+        Piece { text, records, is_last }: Piece,
+        wanted: Wanted,
+    ) -> Result<Block, String> {
+        let (width, first_row) =
+            (self.names.len(), self.first_line + u64::from(self.dialect.has_header));
+        let records: Vec<_> =
+            records.into_iter().filter(|x| x.line >= first_row && wanted(x.line)).collect();
+        // Each cell takes at least its delimiter.
+        let mut spans = Vec::with_capacity(text.len().min(records.len() * width));
+        let (mut lines, mut extra) = (Vec::new(), String::new());
+        for Record { line, bytes } in records {
+            let start = spans.len();
+            self.punctuation.cells(&text, bytes, &mut extra, &mut spans);
+            let is_row = self.is_row(line, &spans[start..], |span| spelled(span, &text, &extra))?;
+            spans.truncate(if is_row { start + width } else { start });
+            lines.extend(is_row.then_some(line));
+        }
         let places = Places { unit: "line", numbers: lines.into() };
+        let cells = Grid { text: text + &extra, spans }.into_columns(width);
         let column =
             |(name, cells): (&String, _)| Column::of_text(name.clone(), places.clone(), cells);
-        Ok(Block { columns: self.names.iter().zip(spellings).map(column).collect(), places })
-    }
-}
-
-/// As the user says, or as in the precedent if that fits, or as the sniffer finds.
-fn punctuation(bytes: &[u8], reading: &Reading) -> Result<Punctuation, String> {
-    if bytes.contains(&0) {
-        return Err("it is neither text nor Parquet; save it as CSV".to_owned());
-    }
-    let line_end = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
-    let lines = bytes.split_inclusive(|&byte| byte == line_end);
-    let sample: Vec<_> =
-        lines.skip(reading.skip_lines.unwrap_or(0) as usize).take(FIRST_LINES).collect();
-    let piece = Piece { text: String::from_utf8_lossy(&sample.concat()).into(), first_line: 1 };
-    let sniffed = Sniffer::new().sniff_bytes(piece.text.as_bytes()).ok().map(|found| found.dialect);
-
-    let has_single_quotes = sniffed.as_ref().is_some_and(|x| x.quote == Quote::Some(b'\''))
-        && !piece.text.contains('"');
-    let quote = reading.quote.unwrap_or(if has_single_quotes { b'\'' } else { b'"' });
-    let with = |delimiter| Punctuation { delimiter, quote, line_end };
-    let fits = |Precedent { dialect, names }: &&Precedent| {
-        let records = first_records(&piece, with(dialect.delimiter as u8), &Reading::default());
-        match dialect.has_header {
-            true => {
-                records.iter().any(|x| x.count_of(&Names::new(names)) >= x.extent().clamp(1, 2))
-            }
-            false => heading::usual_width(&records).abs_diff(names.len()) <= 1,
+        let columns: Vec<_> = self.names.iter().zip(cells).map(column).collect();
+        match totals(&columns[0]).filter(|_| is_last) {
+            Some(line) => Err(format!("line {line} holds totals, not data; remove it")),
+            None => Ok(Block { columns, places }),
         }
-    };
-    let usual = reading.precedent.as_ref().filter(fits).map(|x| x.dialect.delimiter as u8);
-    let sniffed =
-        sniffed.map(|x| x.delimiter).filter(|x| DELIMITERS.iter().any(|known| known.0 == *x));
-    Ok(with(reading.delimiter.or(usual).or(sniffed).unwrap_or(b',')))
+    }
+
+    fn is_row<'a>(
+        &self,
+        line: u64,
+        cells: &[Span],
+        spell: impl Fn(Span) -> &'a str,
+    ) -> Result<bool, String> {
+        let is_empty = |cells: &[Span]| cells.iter().all(|(start, end)| start == end);
+        let (found, width, first) = (cells.len(), self.names.len(), self.first_line);
+        if is_empty(cells) {
+            // In a table of one column, a blank line is not a row either.
+            return Ok(self.keep_empty_rows && found >= width.max(2));
+        }
+        if found < width || !is_empty(&cells[width..]) {
+            return Err(format!("line {line} has {found} cells, but line {first} has {width}"));
+        }
+        // Files that were joined end to end have their header more than once.
+        Ok(!self.header.as_ref().is_some_and(|header| cells.iter().map(|&x| spell(x)).eq(header)))
+    }
 }
 
-fn first_records(piece: &Piece, punctuation: Punctuation, reading: &Reading) -> Vec<Record> {
-    let mut records = Vec::new();
-    // This stops with an error once it has enough.
-    let _ = piece.each_record(punctuation, |line, cells| {
-        let record = Record { line, cells: cells.iter().map(|&cell| cell.to_owned()).collect() };
-        records.extend(
-            (line > reading.skip_lines.unwrap_or(0) && record.extent() > 0).then_some(record),
-        );
-        if records.len() < FIRST_LINES { Ok(()) } else { Err(String::new()) }
-    });
-    records
+/// The line of the last row, if it alone starts with a word such as `Total`.
+fn totals(first: &Column) -> Option<u64> {
+    let is_total = |cell: &str| TOTALS.iter().any(|total| cell.eq_ignore_ascii_case(total));
+    let row = first.cells().position(is_total).filter(|&row| row + 1 == first.len() && row > 0)?;
+    Some(first.places.numbers[row])
 }
 
 /// A column without a name of its own goes by its position from 1.
-fn names(records: &[Record], has_header: bool) -> Result<Vec<String>, String> {
+fn names(records: &[Row], has_header: bool) -> Result<Vec<String>, String> {
     let (first, rows) = (&records[0], &records[1..]);
     let mut names = vec![String::new(); first.cells.len()];
     if has_header {
-        let width = rows.iter().map(Record::extent).fold(first.extent(), usize::max);
+        let width = rows.iter().map(Row::extent).fold(first.extent(), usize::max);
         let has_row_names = !rows.is_empty()
             && rows.iter().all(|x| x.cells.len() == names.len() + 1)
             && width > names.len();
