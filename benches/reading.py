@@ -51,7 +51,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--programs", type=Path, default=Path(__file__).parents[1] / "target/release")
+    parser.add_argument(
+        "--programs", type=Path, default=Path(__file__).parents[1] / "target/release"
+    )
     options = parser.parse_args()
     print(f"{'seconds':16}{'MB':>8}{'rushlight':>12}{'polars':>12}{'times as long':>16}")
     with tempfile.TemporaryDirectory() as folder:

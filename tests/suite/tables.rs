@@ -104,6 +104,7 @@ fn variants() -> Vec<(&'static str, Vec<u8>)> {
             "decomposed accents",
             clean.replacen('ü', "u\u{308}", 3).replacen(' ', "\u{a0}", 2).into(),
         ),
+        ("careless case", clean.replacen("New York", "new york", 2).into()),
         ("CRLF", clean.replace('\n', "\r\n").into()),
         ("CR", clean.replace('\n', "\r").into()),
         ("no last line end", clean.trim_end().into()),
@@ -384,17 +385,20 @@ fn a_table_larger_than_its_sample_is_read_whole() {
 }
 
 #[test]
-fn a_table_with_no_target_can_be_inspected() {
+fn a_table_that_cannot_be_trained_on_can_be_inspected() {
     let sandbox = with("x,when\n1.5,2024-01-05\n2.5,2024-01-09\n");
     assert_eq!(columns(&sandbox, "t.csv"), ["number input", "date input"]);
     sandbox.fails("train t.csv", 1, "`when` holds dates or times; give --target");
+    sandbox.write("t.csv", "x,y\n1.5,a\n2.5,b\noops,a\n");
+    assert_eq!(columns(&sandbox, "t.csv")[0], "number left_out unreadable");
+    sandbox.fails("inspect t.csv --target y", 1, "line 4, column `x`");
 }
 
 #[test]
 fn labels_that_look_alike_are_pointed_out() {
-    let (_, notes) = with(pets() + "1,Grey,cat.\n").run("train t.csv --epochs 1");
+    let (_, notes) = with(pets() + "1,grey.,cat.\n").run("train t.csv --epochs 1");
     assert!(
-        notes.contains("`cat` and `cat.` are") && notes.contains("`Grey` and `grey` are"),
+        notes.contains("`cat` and `cat.` are") && notes.contains("`grey` and `grey.` are"),
         "{notes}"
     );
 }

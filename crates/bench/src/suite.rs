@@ -17,6 +17,8 @@ const PATIENCE_WITH_CEILINGS: u32 = 5;
 /// The most arrays of the largest size that a benchmark has at once, on the host or the device.
 const MOST_ARRAYS: usize = 10;
 
+type Run = fn(&mut Lab) -> Result<()>;
+
 /// What to learn about a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names are those of the commands")]
@@ -54,7 +56,7 @@ impl Benchmark {
         self.parts().1
     }
 
-    fn parts(self) -> (&'static str, &'static str, fn(&mut Lab) -> Result<()>) {
+    fn parts(self) -> (&'static str, &'static str, Run) {
         match self {
             Self::Vector => ("vector", "Pointwise ops, by the number of elements", vector::run),
             Self::Matmul => ("matmul", "Products, by rows x depth x columns", matmul::run),

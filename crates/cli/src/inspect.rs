@@ -76,11 +76,12 @@ fn of_data(
         }
         Err(error) => error,
     };
-    // The last column need not suit as a target for the table to be worth seeing.
+    // A table that cannot yet be trained on is worth seeing too.
     notes.clear();
     let described = table.map(|table| table.describe(&choices, notes));
     let Some(Ok((rows, columns))) = described else { return Err(error.into()) };
-    notes.push(format!("to train, give --target: {}", error.reason));
+    notes.retain(|note| *note != error.reason);
+    notes.push(format!("train would stop: {}", error.reason));
     Ok(Account { rows: Some(rows), columns, ..Account::default() })
 }
 

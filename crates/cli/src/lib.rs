@@ -38,7 +38,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Train a model, validate it, and save a run folder
-    Train(train::Arguments),
+    Train(Box<train::Arguments>),
     /// Score a model on labelled data
     Eval(eval::Arguments),
     /// Write a model's predictions as CSV, one row for each input row
@@ -55,7 +55,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, json } = Cli::parse();
     let outcome = match command {
-        Command::Train(arguments) => train::run(arguments, json),
+        Command::Train(arguments) => train::run(*arguments, json),
         Command::Eval(arguments) => eval::run(&arguments, json),
         Command::Predict(arguments) => predict::run(&arguments, json),
         Command::Inspect(arguments) => inspect::run(&arguments, json),

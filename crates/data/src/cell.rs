@@ -1,5 +1,7 @@
 //! What the text of a cell means, apart from numbers and dates.
 
+use std::cmp::Reverse;
+
 use foldhash::{HashMap, HashMapExt};
 use unicode_normalization::UnicodeNormalization;
 
@@ -56,8 +58,30 @@ pub fn identity(cell: &str) -> &str {
 }
 
 /// `name` with single spaces and one spelling of each accent, since nobody sees those differences.
-pub fn tidied(name: &str) -> String {
+fn tidied(name: &str) -> String {
     name.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
+}
+
+/// The different names among `cells`, each with its count and in its commonest spelling, the
+/// commonest first. Case tells apart only single letters.
+pub fn distinct<'a>(cells: impl Iterator<Item = &'a str>) -> Vec<(String, usize)> {
+    let mut as_spelled: HashMap<_, (&str, usize)> = HashMap::new();
+    for cell in cells {
+        // NumPy rounds small negative numbers to -0.
+        as_spelled.entry(identity(cell)).or_insert((if cell == "-0" { "0" } else { cell }, 0)).1 +=
+            1;
+    }
+    let mut as_spelled: Vec<_> = as_spelled.into_values().collect();
+    as_spelled.sort_unstable_by_key(|&(cell, count)| (Reverse(count), cell));
+    let mut names = HashMap::new();
+    for (cell, count) in as_spelled {
+        let name = tidied(cell);
+        let key = if name.chars().count() > 1 { name.to_lowercase() } else { name.clone() };
+        names.entry(key).or_insert((name, 0)).1 += count;
+    }
+    let mut names: Vec<_> = names.into_values().collect();
+    names.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+    names
 }
 
 /// What is left of a name once a typist or a spreadsheet has had it: no case, and no leading zeros.

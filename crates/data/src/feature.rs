@@ -1,12 +1,9 @@
 //! How one column of a table becomes inputs.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 
 use crate::Scaling;
-use crate::cell::{Names, identity, is_missing, tidied, truth};
+use crate::cell::{Names, distinct, is_missing, truth};
 use crate::column::Column;
 use crate::error::quoted;
 use crate::habits::Evidence;
@@ -191,16 +188,10 @@ fn moments(
 }
 
 fn commonest(column: &Column) -> Vec<String> {
-    let (mut as_spelled, mut counts) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
-    column.cells().for_each(|cell| *as_spelled.entry(identity(cell)).or_default() += 1);
-    as_spelled
-        .into_iter()
-        .for_each(|(cell, count)| *counts.entry(tidied(cell)).or_default() += count);
+    let names = distinct(column.cells());
+    let common = names.partition_point(|&(_, count)| !is_rare(count, column.len()));
     let mut levels: Vec<_> =
-        counts.into_iter().map(|(level, count)| (Reverse(count), level)).collect();
-    levels.sort_unstable();
-    levels.truncate(levels.partition_point(|x| !is_rare(x.0.0, column.len())).max(1));
-    let mut levels: Vec<_> = levels.into_iter().take(MOST_LEVELS).map(|x| x.1).collect();
+        names.into_iter().take(common.clamp(1, MOST_LEVELS)).map(|x| x.0).collect();
     levels.sort();
     levels
 }

@@ -152,7 +152,9 @@ impl<'a> Spelled<'a> {
     /// `None` unless a sign, a currency or a unit is all that stands around the digits.
     pub fn new(cell: &'a str) -> Option<Self> {
         let bracketed = cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-        let cell = bracketed.unwrap_or(cell);
+        // As accountants and SAP write a negative number.
+        let negated = bracketed.or(cell.strip_suffix('-').filter(|x| x.contains(['.', ','])));
+        let cell = negated.unwrap_or(cell);
         let start = cell.find(|c: char| c.is_ascii_digit() || c == '.' || c == ',')?;
         let end = cell.rfind(|c: char| c.is_ascii_digit())? + 1;
         let (before, digits, after) =
@@ -166,7 +168,7 @@ impl<'a> Spelled<'a> {
             }
             _ => return None,
         };
-        let is_negative = bracketed.is_some() || before.contains(['-', '−']);
+        let is_negative = negated.is_some() || before.contains(['-', '−']);
         (before.matches(is_sign).count() < 2).then_some(Self { is_negative, digits, unit })
     }
 
@@ -222,6 +224,7 @@ mod tests {
             ("1,5E-03", Comma, "", Some(0.0015)),
             ("−3", Point, "", Some(-3.0)),
             ("($3.50)", Point, "$", Some(-3.5)),
+            ("1.234,50-", Comma, "", Some(-1234.5)),
             ("-$3", Point, "$", Some(-3.0)),
             ("3", Point, "$", Some(3.0)),
             ("7 %", Point, "%", Some(7.0)),

@@ -43,6 +43,7 @@ pub enum Flaw {
     Counter,
     Identifier,
     FreeText,
+    Unreadable,
 }
 
 impl Flaw {
@@ -54,6 +55,7 @@ impl Flaw {
             Self::Counter => "row counter",
             Self::Identifier => "identifier",
             Self::FreeText => "free text",
+            Self::Unreadable => "unreadable",
         }
     }
 }

@@ -1,10 +1,10 @@
 //! What a model predicts.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cell::{Names, identity, is_missing, is_unlabelled, note_lookalikes, tidied};
+use crate::cell::{Names, distinct, is_missing, is_unlabelled, note_lookalikes};
 use crate::column::Column;
 use crate::error::{quoted, some_of};
 use crate::habits::Evidence;
@@ -176,21 +176,16 @@ impl Target {
     }
 }
 
-/// In order, each as it is first spelled.
 fn labels(column: &Column, is_numeric: bool) -> Result<Vec<String>, String> {
-    let (shown, mut spellings) = (quoted(&column.name), HashMap::new());
-    let lacks_label = if is_numeric { is_missing } else { is_unlabelled };
-    for cell in column.cells().filter(|cell| !lacks_label(cell)) {
-        // NumPy rounds small negative numbers to -0.
-        spellings.entry(identity(cell)).or_insert(if cell == "-0" { "0" } else { cell });
-        if spellings.len() > MOST_CLASSES {
-            return Err(format!("{shown} has over {MOST_CLASSES} classes, which is the limit"));
-        }
+    let (shown, lacks_label) =
+        (quoted(&column.name), if is_numeric { is_missing } else { is_unlabelled });
+    let names = distinct(column.cells().filter(|cell| !lacks_label(cell)));
+    if names.len() > MOST_CLASSES {
+        return Err(format!("{shown} has over {MOST_CLASSES} classes, which is the limit"));
     }
-    let mut labels: Vec<_> = spellings.into_values().map(tidied).collect();
+    let mut labels: Vec<_> = names.into_iter().map(|(label, _)| label).collect();
     let value = |label: &str| plain(label).unwrap_or(f64::INFINITY);
     labels.sort_by(|a, b| value(a).total_cmp(&value(b)).then_with(|| a.cmp(b)));
-    labels.dedup();
     if labels.len() < 2 {
         return Err(format!(
             "{shown} is {} in every row, so there is nothing to learn",

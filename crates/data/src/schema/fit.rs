@@ -108,18 +108,32 @@ fn decide_all(
     let numeric = candidates.iter().filter(|x| x.kind == Kind::Number);
     let evidence = Evidence::new(table, numeric.map(|x| x.survey.column));
 
-    let decide = |(index, &Candidate { ref survey, kind, flaw })| {
-        let (usage, feature) = match flaw {
-            _ if Some(index) == target => (Use::Target, None),
-            Some(_) => (Use::LeftOut, None),
-            None => {
-                let feature = Feature::fit(survey, kind, &evidence, !choices.unscaled);
-                (Use::Input, Some(feature.map_err(|reason| format!("{reason}; {MEND}"))?))
-            }
+    let decide = |(index, &Candidate { ref survey, kind, mut flaw })| {
+        let is_target = Some(index) == target;
+        let fitted = (flaw.is_none() && !is_target)
+            .then(|| Feature::fit(survey, kind, &evidence, !choices.unscaled));
+        let (feature, remark) =
+            match fitted.transpose().map_err(|reason| format!("{reason}; {MEND}")) {
+                Ok(feature) => {
+                    let remark = feature.as_ref().and_then(|feature| remark(survey, feature));
+                    (feature, remark)
+                }
+                // One bad column need not hide the others from a user who is only looking.
+                Err(reason) if target.is_none() => {
+                    flaw = Some(Flaw::Unreadable);
+                    (None, Some(reason))
+                }
+                Err(reason) => return Err(reason),
+            };
+        let usage = if is_target {
+            Use::Target
+        } else if feature.is_some() {
+            Use::Input
+        } else {
+            Use::LeftOut
         };
         let detail = feature.as_ref().map(Feature::detail).or(flaw.map(|x| x.name().to_owned()));
         let (name, detail) = (survey.column.name.clone(), detail.unwrap_or_default());
-        let remark = feature.as_ref().and_then(|feature| remark(survey, feature));
         Ok(((ColumnInfo { name, kind, missing: 0, usage, detail }, feature), remark))
     };
     // Collected whole, so that the error is the first column's and not the quickest's.
