@@ -35,7 +35,8 @@ impl Moment {
     /// Without an `order`, only dates that start with the year or name their month are read.
     pub fn read(cell: &str, order: Option<DateOrder>) -> Option<Self> {
         let Some(colon) = cell.find(':') else {
-            let alone = || Some(Self { date: None, time: Some(read_time(cell)?) });
+            let time = || read_time(cell).filter(|_| cell.len() >= "9.00.00".len());
+            let alone = || Some(Self { date: None, time: Some(time()?) });
             return read_date(cell, order)
                 .map(|date| Self { date: Some(date), time: None })
                 .or_else(alone);
