@@ -15,6 +15,7 @@ fn bad_flags_exit_with_2() {
         "--lr nan",
         "--validation 1",
         "--threads 0",
+        "--members 0",
         "--device tpu",
     ] {
         sandbox.fails(&format!("train digits {flags}"), 2, "invalid value");
@@ -122,7 +123,7 @@ fn bad_arrays_name_the_cause() {
 fn data_that_does_not_fit_a_model_names_the_difference() {
     let sandbox = Sandbox::new();
     sandbox.write("pets.csv", pets());
-    sandbox.run("train pets.csv --out run --epochs 1");
+    sandbox.run("train pets.csv --recipe plain --out run --epochs 1");
     sandbox.write("dots.csv", pets().replace("cat", "cat."));
     sandbox.fails("eval run dots.csv", 1, "training had `cat`, `dog`, and this has `cat.`, `dog`");
     sandbox.write("narrow.csv", "size\n3\n");
@@ -139,7 +140,7 @@ fn data_that_does_not_fit_a_model_names_the_difference() {
 fn bad_model_files_name_the_cause() {
     let sandbox = Sandbox::new();
     sandbox.fails("eval nowhere penguins", 1, "nowhere");
-    sandbox.run("train penguins --out run --epochs 1");
+    sandbox.run("train penguins --recipe plain --out run --epochs 1");
     let model = sandbox.read("run/model.safetensors");
     let edited = |from: &str, to: &str| {
         let at = model.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
@@ -150,6 +151,7 @@ fn bad_model_files_name_the_cause() {
         (model[..model.len() - 1].into(), "cut short"),
         (edited("version\\\":1", "version\\\":2"), "format version 2"),
         (edited("[256,128]", "[9999999]"), "does not hold the network"),
+        (edited("members\\\":1", "members\\\":0"), "does not hold the network"),
         (edited("rushlight", "elsewhere"), "not a rushlight model"),
     ];
     for (file, expected) in files {
@@ -166,11 +168,12 @@ fn a_run_is_never_replaced_unasked_or_by_a_failed_one() {
     sandbox.fails("train penguins --out run", 1, "--force");
     sandbox.fails("train penguins --out run/metrics.csv/inner", 1, "cannot write a run here");
     for device in devices() {
-        let line =
-            format!("train digits --out run --force --optimizer sgd --lr 1e6 --device {device}");
+        let line = format!(
+            "train digits --recipe plain --out run --force --optimizer sgd --lr 1e6 --device {device}"
+        );
         sandbox.fails(&line, 1, "training diverged in epoch 1, by step 2: try a smaller");
         let once = format!(
-            "train diabetes --optimizer sgd --lr 1e6 --epochs 1 --batch 500 --device {device}"
+            "train diabetes --recipe plain --optimizer sgd --lr 1e6 --epochs 1 --batch 500 --device {device}"
         );
         sandbox.fails(&once, 1, "training diverged");
     }

@@ -15,7 +15,9 @@ pub const FASHION_MNIST: &str = "/usr/share/datasets/fashion-mnist";
 fn digits_reaches_97_percent() {
     let sandbox = Sandbox::new();
     let accuracy = |seed| {
-        number(&sandbox.json(&format!("train digits --seed {seed}"))["validation"]["accuracy"])
+        number(
+            &sandbox.json(&format!("train digits --recipe plain --seed {seed}"))["validation"]["accuracy"],
+        )
     };
     let mean = (1..=5).map(accuracy).sum::<f64>() / 5.0;
     assert!(mean >= 0.97, "{mean}");
@@ -67,7 +69,8 @@ fn the_epoch_with_the_least_validation_loss_is_the_one_saved() {
     let sandbox = Sandbox::new();
     sandbox.write("pets.csv", pets());
     sandbox.write("contrary.csv", "size,colour,pet\n1,grey,dog\n22,brown,cat\n");
-    let run = sandbox.json("train pets.csv --out run --epochs 5 --validation contrary.csv");
+    let run =
+        sandbox.json("train pets.csv --out run --members 1 --epochs 5 --validation contrary.csv");
     assert_eq!(run["kept_epoch"], 1);
     assert_eq!(sandbox.json("eval run contrary.csv"), run["validation"]);
     let metrics = String::from_utf8(sandbox.read("run/metrics.csv")).unwrap();
@@ -182,9 +185,9 @@ fn lone_rows_are_trained_on_and_rows_without_a_target_are_skipped() {
 fn training_on_from_a_model_reads_the_data_as_it_does() {
     let sandbox = Sandbox::new();
     sandbox.write("pets.csv", pets());
-    sandbox.run("train pets.csv --out run");
+    sandbox.run("train pets.csv --out run --validation 0");
     sandbox.write("few.csv", "colour,size,pet\nbrown,21,dog\nbrown,25,dog\n");
-    sandbox.run("train few.csv --out more --init run --lr 0 --epochs 1");
+    sandbox.run("train few.csv --out more --init run --lr 0 --epochs 1 --validation 0");
     assert!(sandbox.read("more/model.safetensors") == sandbox.read("run/model.safetensors"));
 }
 
@@ -197,13 +200,16 @@ fn each_optimizer_schedule_and_loss_learns() {
         "--optimizer rmsprop --warmup 20 --activation leaky-relu",
         "--optimizer muon --activation sine --patience 2",
     ] {
-        let run = sandbox.json(&format!("train digits --epochs 8 --hidden 64 {flags}"));
+        let run =
+            sandbox.json(&format!("train digits --recipe plain --epochs 8 --hidden 64 {flags}"));
         assert!(number(&run["validation"]["accuracy"]) > 0.92, "{flags}: {run}");
     }
     // The median of these targets is 0.5, and their mean 10.4.
     sandbox.write("skew.csv", "x,y\n".to_owned() + &"1,0.5\n".repeat(9) + "1,99.5\n");
     for (loss, expected) in [("mse", 10.4), ("mae", 0.5), ("huber", 3.8)] {
-        sandbox.run(&format!("train skew.csv --out run --force --validation 0 --loss {loss}"));
+        sandbox.run(&format!(
+            "train skew.csv --recipe plain --out run --force --validation 0 --loss {loss}"
+        ));
         assert!(
             (number(&sandbox.json("predict run skew.csv")["prediction"][0]) - expected).abs() < 0.1,
             "{loss}"

@@ -1,7 +1,7 @@
 //! The generated CUDA kernels compile. These tests need NVRTC, but no GPU.
 
-use rushlight::Precision;
-use rushlight::nn::{AdamW, Optimizer};
+use rushlight::nn::{Activation, AdamW, Average, Linear, Mlp, Module, Optimizer, Parameters, Pass};
+use rushlight::{Precision, Tensor};
 use rushlight_autograd::random::Key;
 use rushlight_engine::compile_without_device;
 
@@ -41,4 +41,19 @@ fn random_graphs_compile() {
             source.unwrap_or_else(|error| panic!("seed {seed}: {error}")).contains("void phase0(")
         );
     }
+}
+
+/// The shape of the `table` recipe's step: a fixed layer joined to its input, and averaged weights.
+#[test]
+fn a_joined_and_averaged_network_compiles() {
+    let (parameters, x) = (Parameters::new(0), Tensor::input("x", &[256, 21]));
+    let ramps =
+        Linear::new(&Parameters::new(1), 21, 230).unwrap().forward(&x, &mut Pass::training());
+    let mlp = Mlp::new(&parameters, &[251, 256, 256, 256, 2], Activation::Selu).unwrap();
+    let joined = Tensor::cat(&[x, ramps.clamp(-0.5, 0.5)], 1);
+    let loss = mlp.with_dropout(0.2).forward(&joined, &mut Pass::training()).square().mean(..);
+    let average = Average::exponential(&parameters, 0.99).unwrap();
+    let updates = AdamW::new(1e-3).averaged(&average).minimize(&loss, &parameters).unwrap();
+    let source = compile_without_device(&[loss], &updates, Precision::Tf32, CAPABILITIES[1]);
+    assert!(source.unwrap().contains("void phase0("));
 }

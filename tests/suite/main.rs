@@ -14,6 +14,7 @@ mod ops;
 mod optimizers;
 mod pytorch;
 mod random_graphs;
+mod recipe;
 mod steps;
 mod support;
 mod tables;

@@ -355,7 +355,7 @@ fn a_stand_in_for_missing_targets_stops_training_but_zeros_and_caps_do_not() {
 #[test]
 fn a_count_is_never_predicted_below_zero() {
     let sandbox = with(rows("x,y", 50, |at| format!("{at}.5,{at}")));
-    sandbox.run("train t.csv --out run --hidden=");
+    sandbox.run("train t.csv --out run --recipe plain --lr 0.1 --hidden=");
     sandbox.write("far.csv", "x\n-1000\n");
     assert_eq!(number(&sandbox.json("predict run far.csv")["prediction"][0]), 0.0);
 }

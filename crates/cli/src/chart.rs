@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
 const SIZE: (u32, u32) = (560, 340);
+const MOST_DOTS_ON_A_LINE: usize = 20;
 const LEGEND_WIDTH: u32 = 165;
 const FONT: (&str, u32) = ("sans-serif", 14);
 const TITLE_FONT: (&str, u32) = ("sans-serif", 19);
@@ -21,39 +23,72 @@ const COLOURS: [RGBColor; 8] = [
     RGBColor(150, 150, 150),
 ];
 
-/// Points joined in order, on log scales.
+/// Series of points.
 pub struct Lines {
     pub title: String,
     pub axes: [&'static str; 2],
+    pub scale: Scale,
     pub series: Vec<Series>,
+}
+
+/// Of both axes.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    Linear,
+    Logarithmic,
 }
 
 pub struct Series {
     pub name: String,
     pub points: Vec<(f64, f64)>,
+    pub is_joined: bool,
 }
 
 impl Lines {
     pub fn svg(&self) -> Result<String> {
-        let range = |coordinate: fn(&(f64, f64)) -> f64| {
+        let ends = |coordinate: fn(&(f64, f64)) -> f64| {
             let values = || self.series.iter().flat_map(|series| &series.points).map(coordinate);
-            (values().fold(f64::MAX, f64::min) / 1.5..values().fold(0.0, f64::max) * 1.5)
-                .log_scale()
+            (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max))
         };
+        let ends = [ends(|point| point.0), ends(|point| point.1)];
+        match self.scale {
+            Scale::Logarithmic => {
+                self.within(ends.map(|(low, high)| (low / 1.5..high * 1.5).log_scale()))
+            }
+            Scale::Linear => self.within(ends.map(|(low, high)| {
+                // Ticks cannot be placed in a range that rounding hides.
+                let margin = ((high - low) * 0.04).max(high.abs() * 1e-4).max(1e-12);
+                low - margin..high + margin
+            })),
+        }
+    }
+
+    fn within<Range>(&self, [x, y]: [Range; 2]) -> Result<String>
+    where
+        Range: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+    {
         drawn(&self.title, |area| {
             let (plot, legend) = area.split_horizontally(SIZE.0 - LEGEND_WIDTH);
-            let mut chart = frame(&plot, 55).build_cartesian_2d(range(|p| p.0), range(|p| p.1))?;
+            let mut chart = frame(&plot, 55).build_cartesian_2d(x, y)?;
             let mut mesh = chart.configure_mesh();
             mesh.x_desc(self.axes[0]).x_labels(8).y_desc(self.axes[1]).label_style(FONT);
             mesh.bold_line_style(GRID).light_line_style(TRANSPARENT);
             mesh.x_label_formatter(&|&x| short(x)).y_label_formatter(&|&y| short(y)).draw()?;
-            for ((line, Series { name, points }), colour) in
+            for ((line, Series { name, points, is_joined }), colour) in
                 (0..).zip(&self.series).zip(COLOURS.iter().cycle())
             {
-                let style = colour.filled().stroke_width(2);
-                let dot = if points.len() == 1 { 5 } else { 2 };
-                chart
-                    .draw_series(LineSeries::new(points.iter().copied(), style).point_size(dot))?;
+                let (style, points) = (colour.filled().stroke_width(2), points.iter().copied());
+                let dot = match points.len() {
+                    1 => 5,
+                    ..=MOST_DOTS_ON_A_LINE => 2,
+                    _ => 0,
+                };
+                match is_joined {
+                    true => chart.draw_series(LineSeries::new(points, style).point_size(dot))?,
+                    false => chart.draw_series(
+                        points.map(|at| Circle::new(at, 2, colour.mix(0.4).filled())),
+                    )?,
+                };
                 legend.draw(&Circle::new((4, 20 + 18 * line), 4, style))?;
                 legend.draw(&Text::new(name.as_str(), (14, 15 + 18 * line), ("sans-serif", 13)))?;
             }

@@ -90,12 +90,12 @@ impl BackendFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Learning")]
 pub struct StepFlags {
-    /// The function between layers
-    #[arg(long, default_value = "relu", value_parser = one_of(Activation::ALL.iter().map(|&x| (x.name(), x))))]
-    activation: Activation,
-    /// The share of hidden units to drop in training
-    #[arg(long, value_name = "P", default_value = "0", value_parser = share)]
-    dropout: f64,
+    /// The function between layers [default: the recipe's]
+    #[arg(long, value_parser = one_of(Activation::ALL.iter().map(|&x| (x.name(), x))))]
+    activation: Option<Activation>,
+    /// The share of hidden units to drop in training [default: the recipe's]
+    #[arg(long, value_name = "P", value_parser = share)]
+    dropout: Option<f64>,
     /// The rule that moves the weights
     #[arg(long, default_value = "adamw", value_parser = one_of(OPTIMIZERS))]
     optimizer: OptimizerKind,
@@ -133,8 +133,8 @@ pub const DISTANCES: [(&str, Distance); 3] =
     [("mse", Distance::Squared), ("mae", Distance::Absolute), ("huber", Distance::Huber)];
 
 impl StepFlags {
-    /// These, and otherwise the plainest settings.
-    pub fn settings(&self) -> Settings {
+    /// These, and otherwise the `usual` settings, whose rate and decay are for their own optimiser.
+    pub fn settings(&self, usual: Settings) -> Settings {
         let Self {
             activation,
             dropout,
@@ -146,17 +146,18 @@ impl StepFlags {
             label_smoothing,
             seed,
         } = *self;
+        let is_usual = |_: &f64| optimizer == usual.optimizer;
         Settings {
-            activation,
-            dropout,
+            activation: activation.unwrap_or(usual.activation),
+            dropout: dropout.unwrap_or(usual.dropout),
             optimizer,
-            rate: lr,
+            rate: lr.or(usual.rate.filter(is_usual)),
             momentum,
-            weight_decay,
+            weight_decay: weight_decay.or(usual.weight_decay.filter(is_usual)),
             clip,
             label_smoothing,
             seed,
-            ..Settings::default()
+            ..usual
         }
     }
 }

@@ -40,6 +40,8 @@ struct Account {
 
 #[derive(Serialize)]
 struct Network {
+    recipe: String,
+    members: usize,
     widths: Vec<usize>,
     activation: &'static str,
 }
@@ -55,7 +57,12 @@ struct Goal {
 pub fn run(arguments: &Arguments, json: bool) -> Result<()> {
     let account = if Model::is_at(&arguments.subject) {
         let model = Model::load(&arguments.subject)?;
-        let network = Network { widths: model.widths(), activation: model.activation().name() };
+        let network = Network {
+            recipe: format!("{:?}", model.recipe()).to_lowercase(),
+            members: model.members(),
+            widths: model.widths().to_vec(),
+            activation: model.activation().name(),
+        };
         Account { network: Some(network), ..Account::of(model.encoding()) }
     } else {
         terminal::noting(|notes| of_data(arguments, notes))?
@@ -68,7 +75,8 @@ fn of_data(
     notes: &mut Vec<String>,
 ) -> Result<Account> {
     let source = progress::locate(subject)?;
-    let (samples, choices) = (source.train(&text.reading())?, columns.choices(&source));
+    let (samples, mut choices) = (source.train(&text.reading())?, columns.choices(&source));
+    choices.mark_missing = !choices.unscaled;
     let table = samples.table().filter(|_| choices.target.is_none());
     let error = match Encoding::fit(samples, &choices, notes) {
         Ok((encoding, data)) => {
@@ -107,9 +115,12 @@ impl Account {
     fn print(&self) -> std::io::Result<()> {
         let facts = [
             self.rows.map(|rows| format!("{rows} rows")),
-            self.network
-                .as_ref()
-                .map(|x| format!("a network of widths {:?} with {}", x.widths, x.activation)),
+            self.network.as_ref().map(|x| {
+                format!(
+                    "the {} recipe, {} x {:?} with {}",
+                    x.recipe, x.members, x.widths, x.activation
+                )
+            }),
             self.goal
                 .as_ref()
                 .map(|x| format!("{} of `{}` from {} inputs", x.task, x.target, x.inputs)),
@@ -138,6 +149,10 @@ pub fn columns_in_brief(encoding: &Encoding) -> Vec<String> {
 }
 
 fn lines(columns: &[&ColumnInfo]) -> Vec<String> {
+    if columns.is_empty() { vec![] } else { table(columns).lines() }
+}
+
+pub fn table(columns: &[&ColumnInfo]) -> Table {
     let row = |ColumnInfo { name, kind, missing, usage, detail }: &&ColumnInfo| {
         let usage = match usage {
             Use::Target => "target",
@@ -148,6 +163,5 @@ fn lines(columns: &[&ColumnInfo]) -> Vec<String> {
         vec![terminal::printable(name), kind, missing.to_string(), usage.to_owned(), detail.clone()]
     };
     let header = ["column", "type", "missing", "use", ""].map(str::to_owned).into();
-    let rows: Vec<_> = columns.iter().map(row).collect();
-    if rows.is_empty() { vec![] } else { Table { header, rows }.lines() }
+    Table { header, rows: columns.iter().map(row).collect() }
 }

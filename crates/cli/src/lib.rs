@@ -15,6 +15,8 @@ mod page;
 mod predict;
 mod profile;
 mod progress;
+mod run_report;
+mod summary;
 mod table_flags;
 mod terminal;
 mod train;

@@ -20,6 +20,10 @@ impl Page {
         ))
     }
 
+    pub fn html(&self) -> &str {
+        &self.0
+    }
+
     pub fn heading(&mut self, text: &str) {
         self.0 += &element("h2", text);
     }

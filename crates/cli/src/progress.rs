@@ -51,49 +51,63 @@ pub struct Training<'a> {
     backend: &'a Backend,
     bar: ProgressBar,
     start: Instant,
+    members: usize,
+    /// Of each member, once one has started.
     epochs: usize,
     finished: Option<Epoch<Scores>>,
 }
 
 impl<'a> Training<'a> {
-    pub fn new(backend: &'a Backend) -> Self {
+    pub fn new(backend: &'a Backend, members: usize) -> Self {
         Self {
             backend,
             bar: bar("{msg} {wide_bar}"),
             start: Instant::now(),
+            members,
             epochs: 0,
             finished: None,
         }
     }
 
-    pub fn show(&mut self, event: Event<Scores>) {
+    pub fn show(&mut self, member: usize, event: Event<Scores>) {
         match event {
+            Event::Started { .. } if self.epochs > 0 => {}
             Event::Started { rows, epochs, batch } => {
                 let (device, precision) = (self.backend.device_name(), self.backend.precision());
+                let members = if self.members > 1 {
+                    format!("{} members, each ", self.members)
+                } else {
+                    String::new()
+                };
                 note(&format!(
-                    "training on {device} in {precision}: {epochs} epochs of {rows} rows, {batch} a batch"
+                    "training on {device} in {precision}: {members}{epochs} epochs of {rows} rows, {batch} a batch"
                 ));
                 (self.epochs, self.start) = (epochs, Instant::now());
-                self.bar.set_length((rows as u64).saturating_mul(epochs as u64));
+                self.bar
+                    .set_length((rows as u64 * self.members as u64).saturating_mul(epochs as u64));
             }
             Event::Advanced { rows, loss } => {
                 self.bar.inc(rows as u64);
-                self.bar.set_message(
-                    self.status(self.finished.as_ref().map_or(1, |x| x.number + 1), loss),
-                );
+                let epoch = self.finished.as_ref().map_or(1, |x| x.number % self.epochs + 1);
+                self.bar.set_message(self.status(member, epoch, loss));
             }
             Event::Finished(epoch) => {
                 self.finished = Some(epoch.clone());
-                let is_due =
-                    (self.epochs - epoch.number).is_multiple_of(self.epochs.div_ceil(MOST_LINES));
-                if self.bar.is_hidden() && is_due {
-                    note(&self.status(epoch.number, epoch.loss));
+                let period = self.epochs.div_ceil(if self.members > 1 { 1 } else { MOST_LINES });
+                if self.bar.is_hidden() && self.epochs.abs_diff(epoch.number).is_multiple_of(period)
+                {
+                    note(&self.status(member, epoch.number, epoch.loss));
                 }
             }
         }
     }
 
-    fn status(&self, epoch: usize, loss: f64) -> String {
+    fn status(&self, member: usize, epoch: usize, loss: f64) -> String {
+        let member = if self.members > 1 {
+            format!("member {}/{}  ", member + 1, self.members)
+        } else {
+            String::new()
+        };
         let scores = self.finished.as_ref().and_then(|epoch| epoch.validation);
         let score = scores
             .map(|scores| scores.named()[0])
@@ -104,7 +118,7 @@ impl<'a> Training<'a> {
         let (loss, score, rate) =
             (figure(loss), score.unwrap_or_default(), HumanCount(rate as u64));
         format!(
-            "epoch {epoch}/{}  loss {loss}{score}  {rate} rows/s  {:#} left",
+            "{member}epoch {epoch}/{}  loss {loss}{score}  {rate} rows/s  {:#} left",
             self.epochs,
             HumanDuration(left)
         )

@@ -43,6 +43,7 @@ impl ColumnFlags {
             drop,
             keep,
             keep_numbers: no_scale,
+            mark_missing: false,
             categorical,
             numeric,
             markers: na,

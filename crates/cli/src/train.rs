@@ -9,16 +9,17 @@ use clap::Args;
 use rushlight_autograd::Precision;
 use rushlight_data::{Encoding, Labelled, Source};
 use rushlight_train::{
-    Distance, Error, Job, Model, Profile, RunFolder, Schedule, Scores, Settings, Stage, Validation,
-    fit,
+    Distance, Error, Job, Model, Outline, Profile, Recipe, RunFolder, Schedule, Settings, Stage,
+    Validation, fit,
 };
-use serde::Serialize;
 
 use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, one_of, share};
 use crate::profile::Times;
+use crate::summary::Summary;
 use crate::table_flags::{ColumnFlags, TextFlags};
-use crate::{inspect, progress, terminal};
+use crate::{inspect, progress, run_report, terminal};
 
+const RECIPES: [(&str, Recipe); 2] = [("plain", Recipe::Plain), ("table", Recipe::Table)];
 const SCHEDULES: [(&str, Schedule); 4] = [
     ("constant", Schedule::Constant),
     ("cosine", Schedule::Cosine),
@@ -37,21 +38,24 @@ pub struct Arguments {
     /// Replace a run that the folder holds
     #[arg(long)]
     force: bool,
-    /// The kind of model: Linear and activation layers
-    #[arg(long, default_value = "plain", value_parser = ["plain"])]
-    recipe: String,
-    /// The widths of the hidden layers; "" for none
-    #[arg(long, value_name = "WIDTHS", default_value = "256,128")]
-    hidden: Widths,
+    /// The kind of model [default: table for tables, and plain for arrays and with --no-scale]
+    #[arg(long, value_parser = one_of(RECIPES))]
+    recipe: Option<Recipe>,
+    /// The networks of a cross-validated ensemble [default: the recipe's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    members: Option<u16>,
+    /// The widths of the hidden layers; "" for none [default: the recipe's]
+    #[arg(long, value_name = "WIDTHS")]
+    hidden: Option<Widths>,
     /// [default: fitted to the number of rows]
     #[arg(long, value_name = "N")]
     epochs: Option<NonZeroUsize>,
     /// The rows of each step [default: fitted to the number of rows]
     #[arg(long, value_name = "N")]
     batch: Option<NonZeroUsize>,
-    /// How the learning rate changes
-    #[arg(long, default_value = "cosine", value_parser = one_of(SCHEDULES))]
-    schedule: Schedule,
+    /// How the learning rate changes [default: the recipe's]
+    #[arg(long, value_parser = one_of(SCHEDULES))]
+    schedule: Option<Schedule>,
     /// Raise the learning rate from near 0 over this many first steps
     #[arg(long, value_name = "STEPS", default_value = "0")]
     warmup: u64,
@@ -64,9 +68,9 @@ pub struct Arguments {
     /// Take the rows in their own order
     #[arg(long)]
     no_shuffle: bool,
-    /// The rows that choose the best epoch; 0 trains on all and keeps the last
-    #[arg(long, value_name = "SHARE|FILE", default_value = "0.1", value_parser = held_out)]
-    validation: HeldOut,
+    /// The rows that choose the best epoch; 0 trains on all and keeps the last [default: a fold for each member, or 0.1]
+    #[arg(long, value_name = "SHARE|FILE", value_parser = held_out)]
+    validation: Option<HeldOut>,
     /// Start from these safetensors weights
     #[arg(long, value_name = "FILE")]
     init: Option<PathBuf>,
@@ -96,23 +100,6 @@ fn held_out(text: &str) -> Result<HeldOut, &'static str> {
     }
 }
 
-#[derive(Serialize)]
-struct Summary {
-    run: String,
-    device: String,
-    precision: String,
-    executor: String,
-    epochs: usize,
-    kept_epoch: usize,
-    steps: u64,
-    seconds: f64,
-    rows_per_second: f64,
-    validation: Option<Scores>,
-    test: Option<Scores>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    profile: Option<Times>,
-}
-
 pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     let (start, mut profile) = (Instant::now(), Profile::start(arguments.profile));
     arguments.backend.check()?;
@@ -127,37 +114,27 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     profile.lap(Stage::Starting);
 
     let wants_validation = !matches!(job.validation, Validation::Share(0.0));
-    let mut progress = progress::Training::new(&backend);
+    let mut progress = progress::Training::new(&backend, job.settings.members);
     let fitted =
-        fit(&backend, job, &mut profile, &mut |event| progress.show(event)).map_err(|error| {
-            match error {
-                Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
-                other => other.into(),
-            }
-        })?;
+        fit(&backend, job, &mut profile, &mut |member, event| progress.show(member, event));
+    let fitted = fitted.map_err(|error| match error {
+        Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
+        other => other.into(),
+    })?;
     drop(progress);
-    if wants_validation && fitted.history.kept.validation.is_none() {
+    if wants_validation && fitted.verdict.is_none() {
         terminal::note("there were too few rows to set any aside for validation");
     }
-    folder.save(&fitted)?;
+    folder.save(&fitted, run_report::page(&fitted)?.html())?;
     profile.lap(Stage::Saving);
     let test =
         test.map(|test| fitted.model.evaluate(&backend.with_precision(Precision::F32), test));
     profile.lap(Stage::Validation);
 
     let summary = Summary {
-        run: folder.path().display().to_string(),
-        device: backend.device_name(),
-        precision: backend.precision().to_string(),
-        executor: backend.executor().to_string(),
-        epochs: fitted.history.epochs.len(),
-        kept_epoch: fitted.history.kept.number,
-        steps: fitted.history.epochs.last().map_or(0, |epoch| epoch.steps),
-        seconds: start.elapsed().as_secs_f64(),
-        rows_per_second: fitted.history.rows_per_second,
-        validation: fitted.history.kept.validation,
         test: test.transpose()?,
         profile: arguments.profile.then(|| Times::of(&profile)),
+        ..Summary::new(folder.path(), &backend, fitted, start.elapsed())
     };
     Ok(if json { terminal::json(&summary) } else { summary.print() }?)
 }
@@ -170,12 +147,16 @@ fn prepare(
     notes: &mut Vec<String>,
 ) -> Result<(Job, Option<Labelled>)> {
     let (reading, mut choices) = (arguments.text.reading(), arguments.columns.choices(source));
-    choices.keep_numbers |= arguments.init.is_some();
+    let earlier = arguments.init.as_deref().map(Model::outline).transpose()?.flatten();
     // Weights fit only the inputs that they were trained on.
-    let inherited = arguments.init.as_deref().filter(|_| !choices.unscaled).map(Model::encoding_in);
-    let inherited = inherited.transpose()?.flatten();
+    let inherited = earlier.as_ref().filter(|_| !choices.unscaled).map(|x| x.encoding.clone());
     let samples = source
         .train(&inherited.as_ref().map_or(reading.clone(), |x| x.reading(reading.clone())))?;
+    let is_free_table = samples.table().is_some() && !choices.unscaled && arguments.init.is_none();
+    let usual_recipe = if is_free_table { Recipe::Table } else { Recipe::Plain };
+    let recipe = arguments.recipe.or(earlier.as_ref().map(Outline::recipe)).unwrap_or(usual_recipe);
+    choices.keep_numbers |= arguments.init.is_some();
+    choices.mark_missing = recipe == Recipe::Table;
     let (encoding, data) = match inherited {
         Some(encoding) => {
             let target = encoding.target.name();
@@ -189,22 +170,27 @@ fn prepare(
     let mut labelled = |samples| encoding.labelled(samples, notes);
     let test = source.test()?.filter(|test| test.has_labels()).map(&mut labelled).transpose()?;
     let validation = match &arguments.validation {
-        HeldOut::Share(share) => Validation::Share(*share),
-        HeldOut::File(path) => Validation::Rows(labelled(
+        None => Validation::Folds,
+        Some(HeldOut::Share(share)) => Validation::Share(*share),
+        Some(HeldOut::File(path)) => Validation::Rows(labelled(
             progress::locate(path)?.test_or_all(&encoding.reading(reading))?,
         )?),
     };
     profile.lap(Stage::Reading);
+    let usual = Settings::usual(recipe, data.rows.len());
+    let usual = earlier.map_or(usual.clone(), |earlier| earlier.shape(usual));
     let settings = Settings {
-        hidden: arguments.hidden.0.clone(),
-        schedule: arguments.schedule,
+        recipe,
+        members: arguments.members.map_or(usual.members, usize::from),
+        hidden: arguments.hidden.as_ref().map_or(&usual.hidden, |widths| &widths.0).clone(),
+        schedule: arguments.schedule.unwrap_or(usual.schedule),
         warm_up: arguments.warmup,
         distance: arguments.loss,
         patience: arguments.patience.map(NonZeroUsize::get),
-        epochs: arguments.epochs.map(NonZeroUsize::get),
-        batch: arguments.batch.map(NonZeroUsize::get),
+        epochs: arguments.epochs.map(NonZeroUsize::get).or(usual.epochs),
+        batch: arguments.batch.map(NonZeroUsize::get).or(usual.batch),
         shuffle: !arguments.no_shuffle,
-        ..arguments.step.settings()
+        ..arguments.step.settings(usual)
     };
     Ok((Job { encoding, data, validation, init: arguments.init.clone(), settings }, test))
 }
@@ -213,19 +199,4 @@ fn run_name(data: &Path) -> String {
     data.file_prefix()
         .filter(|&name| name != "-")
         .map_or("run".into(), |name| name.to_string_lossy().into_owned())
-}
-
-impl Summary {
-    fn print(&self) -> std::io::Result<()> {
-        for (part, scores) in [("validation", &self.validation), ("test", &self.test)] {
-            if let Some(scores) = scores {
-                terminal::result(&format!("{part}: {}", terminal::scores(scores)))?;
-            }
-        }
-        let Self { run, epochs, kept_epoch, seconds, .. } = self;
-        terminal::result(&format!(
-            "saved epoch {kept_epoch} of {epochs} in {run}, after {seconds:.2} s"
-        ))?;
-        self.profile.as_ref().map_or(Ok(()), Times::print)
-    }
 }

@@ -1,5 +1,7 @@
 //! The decisions that turn samples into a model's inputs and targets.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::column::Column;
@@ -22,6 +24,8 @@ pub struct Choices {
     pub keep: Vec<String>,
     /// Whether to keep every column of numbers, as weights made elsewhere need.
     pub keep_numbers: bool,
+    /// Whether a column of numbers with missing cells gets a second input that marks them.
+    pub mark_missing: bool,
     /// Columns to read as categories, whatever they hold.
     pub categorical: Vec<String>,
     /// Columns to read as numbers.
@@ -62,6 +66,18 @@ pub struct Features {
     pub values: Values,
     /// What is still to be done to them. Bytes stay bytes, a quarter of the size.
     pub scaling: Scaling,
+}
+
+impl Features {
+    /// The inputs of a row.
+    pub fn width(&self) -> usize {
+        self.values.len() / self.rows
+    }
+
+    /// One input of one row, scaled.
+    pub fn get(&self, row: usize, input: usize) -> f32 {
+        self.scaling.apply(self.values.get(row * self.width() + input))
+    }
 }
 
 /// Inputs with what should be predicted from them.
@@ -146,6 +162,11 @@ impl Encoding {
     /// Those of the training data, if that was a table.
     pub fn columns(&self) -> Vec<&ColumnInfo> {
         self.schema().into_iter().flat_map(Schema::columns).collect()
+    }
+
+    /// The name and the inputs of each column that has some, if the training data was a table.
+    pub fn inputs_by_column(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+        self.schema().into_iter().flat_map(Schema::inputs_by_column)
     }
 
     fn schema(&self) -> Option<&Schema> {

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Scaling;
 use crate::cell::{Names, distinct, is_missing, truth};
 use crate::column::Column;
 use crate::error::quoted;
@@ -10,6 +9,7 @@ use crate::habits::Evidence;
 use crate::moment::{DateOrder, Moment};
 use crate::number::{Notation, plain};
 use crate::survey::{Kind, Survey, is_rare};
+use crate::{Choices, Scaling};
 
 /// Rarer categories than the commonest so many get no input of their own.
 const MOST_LEVELS: usize = 100;
@@ -17,8 +17,8 @@ const MOST_LEVELS: usize = 100;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Feature {
-    /// One input.
-    Number { notation: Notation, scaling: Scaling },
+    /// One input, and perhaps a second that is 1 where the cell is missing.
+    Number { notation: Notation, scaling: Scaling, marks_missing: bool },
     /// One input: 1 or -1.
     Boolean,
     /// An input for each level, which is 1 where the cell is that level.
@@ -37,20 +37,23 @@ impl Feature {
         survey: &Survey,
         kind: Kind,
         evidence: &Evidence,
-        scale: bool,
+        choices: &Choices,
     ) -> Result<Self, String> {
         let column = survey.column;
         Ok(match kind {
             Kind::Number => {
                 let notation = evidence.fit_notation(survey)?;
-                let scaling = Scaling::fit(column.numbers(&notation)?.into_iter());
+                let numbers = column.numbers(&notation)?;
+                let scaling = Scaling::fit(numbers.iter().copied());
                 if !scaling.is_finite() {
                     return Err(format!(
                         "{} holds numbers too large to train on",
                         quoted(&column.name)
                     ));
                 }
-                Self::Number { notation, scaling: if scale { scaling } else { Scaling::NONE } }
+                let marks_missing = choices.mark_missing && numbers.iter().any(|x| x.is_nan());
+                let scaling = if choices.unscaled { Scaling::NONE } else { scaling };
+                Self::Number { notation, scaling, marks_missing }
             }
             Kind::Boolean => Self::Boolean,
             Kind::Date | Kind::Time => {
@@ -68,7 +71,8 @@ impl Feature {
 
     pub fn width(&self) -> usize {
         match *self {
-            Self::Number { .. } | Self::Boolean => 1,
+            Self::Number { marks_missing, .. } => 1 + usize::from(marks_missing),
+            Self::Boolean => 1,
             Self::Category { ref levels } => levels.len(),
             Self::Moment { has_date, has_time, .. } => {
                 1 + 4 * usize::from(has_date) + 2 * usize::from(has_time)
@@ -93,9 +97,11 @@ impl Feature {
     /// For a file whose first cells of this feature are `head`.
     pub fn encoder(&self, head: &Column, evidence: &Evidence) -> Encoder<'_> {
         match *self {
-            Self::Number { ref notation, scaling } => {
+            Self::Number { ref notation, scaling, marks_missing } => {
                 let notation = evidence.notation(head, notation);
-                Box::new(move |column, rows| encode_numbers(column, &notation, scaling, rows))
+                Box::new(move |column, rows| {
+                    encode_numbers(column, &notation, (scaling, marks_missing), rows)
+                })
             }
             Self::Boolean => Box::new(encode_truths),
             Self::Category { ref levels } => {
@@ -137,15 +143,21 @@ fn fill<T>(
 fn encode_numbers(
     column: &Column,
     notation: &Notation,
-    scaling: Scaling,
+    (scaling, marks_missing): (Scaling, bool),
     rows: Rows,
 ) -> Result<usize, String> {
-    let numbers = column.numbers(notation)?;
-    if let Some(row) = numbers.iter().position(|&x| scaling.apply(x).is_infinite()) {
-        return Err(format!("{}: {:e} is too large", column.place(row), numbers[row]));
+    let mut missing = 0;
+    for (index, (row, number)) in rows.zip(column.numbers(notation)?).enumerate() {
+        row[0] = scaling.apply(number);
+        if row[0].is_infinite() {
+            return Err(format!("{}: {number:e} is too large", column.place(index)));
+        }
+        if marks_missing {
+            row[1] = number.is_nan().into();
+        }
+        missing += usize::from(number.is_nan());
     }
-    let present = numbers.into_iter().map(|x| (!x.is_nan()).then_some(x));
-    Ok(fill(rows, present, |row, x| row[0] = scaling.apply(x)))
+    Ok(missing)
 }
 
 fn encode_truths(column: &Column, rows: Rows) -> Result<usize, String> {

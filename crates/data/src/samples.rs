@@ -63,6 +63,14 @@ pub enum Values {
 }
 
 impl Values {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::U8(values) => values.len(),
+            Self::F32(values) => values.len(),
+            Self::F64(values) => values.len(),
+        }
+    }
+
     pub(crate) fn get(&self, index: usize) -> f64 {
         match self {
             Self::U8(values) => values[index].into(),

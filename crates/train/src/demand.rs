@@ -27,6 +27,8 @@ pub struct Demand {
     updated_bytes: f64,
     /// Of data and weights.
     copied_bytes: f64,
+    /// Each of which takes all those steps.
+    members: f64,
 }
 
 impl Demand {
@@ -43,28 +45,39 @@ impl Demand {
             flops,
             updated_bytes: steps * weights,
             copied_bytes: bytes(features) + weights,
+            members: 1.0,
         }
     }
 
-    pub(crate) fn of_prediction(widths: &[usize], features: &Features) -> Self {
-        let weights = weight_bytes(widths);
+    pub(crate) fn of_prediction(widths: &[usize], features: &Features, members: usize) -> Self {
+        let weights = weight_bytes(widths) * members as f64;
         let flops = 2.0 * features.rows as f64 * weights / size_of::<f32>() as f64;
-        Self { steps: 0.0, flops, updated_bytes: 0.0, copied_bytes: bytes(features) + weights }
+        Self {
+            steps: 0.0,
+            flops,
+            updated_bytes: 0.0,
+            copied_bytes: bytes(features) + weights,
+            members: 1.0,
+        }
+    }
+
+    pub(crate) fn times(self, members: usize) -> Self {
+        Self { members: members as f64, ..self }
     }
 
     /// The estimate for so many cores.
     pub fn cpu_seconds(&self, cores: usize) -> f64 {
-        self.steps * CPU_STEP_SECONDS
-            + self.flops / (CPU_FLOPS * (cores as f64).sqrt())
-            + self.updated_bytes / CPU_UPDATE_RATE
+        let lanes = self.members.min(cores as f64);
+        let one = self.steps * CPU_STEP_SECONDS
+            + self.flops / (CPU_FLOPS * (cores as f64 / lanes).sqrt())
+            + self.updated_bytes / CPU_UPDATE_RATE;
+        one * (self.members / lanes).ceil()
     }
 
     /// The estimate for a GPU, with its start-up and copies.
     pub fn gpu_seconds(&self) -> f64 {
-        GPU_START_SECONDS
-            + self.copied_bytes / GPU_COPY_RATE
-            + self.steps * GPU_STEP_SECONDS
-            + self.flops / GPU_FLOPS
+        let one = self.steps * GPU_STEP_SECONDS + self.flops / GPU_FLOPS;
+        GPU_START_SECONDS + self.copied_bytes / GPU_COPY_RATE + one * self.members
     }
 }
 
@@ -94,7 +107,7 @@ mod tests {
             (Demand::of_training(&small, &features(1800, 64), 32, 3000), false),
             (Demand::of_training(&small, &features(1800, 64), 32, 300_000), true),
             (Demand::of_training(&large, &features(60_000, 784), 128, 4220), true),
-            (Demand::of_prediction(&large, &features(60_000, 784)), false),
+            (Demand::of_prediction(&large, &features(60_000, 784), 1), false),
         ] {
             for cores in [2, 16, 64] {
                 assert_eq!(

@@ -1,23 +1,25 @@
 //! A run of the command line, from labelled rows to a model.
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use rushlight_autograd::Precision;
 use rushlight_data::{Encoding, Labelled, Target};
 use rushlight_engine::{Backend, Order};
 
-use crate::epochs::{self, Course, Monitor};
-use crate::model::Scorer;
-use crate::split::split;
+use crate::front::Front;
+use crate::members::{Lessons, Report, Share};
+use crate::scorer::Rows;
+use crate::split::{folds, split};
+use crate::verdict::{Trial, Verdict};
 use crate::{
-    Demand, Event, Examples, History, Model, Network, Objective, Profile, Result, Scores, Settings,
-    Stage, load_weights,
+    Demand, Examples, History, Model, Network, Objective, Profile, Result, Scores, Settings, Stage,
+    load_weights,
 };
 
 /// A profile times steps for about this long at once, so that starting them counts for little.
 const PROFILED_SECONDS: f64 = 2e-3;
 const MOST_PROFILED_STEPS: usize = 128;
+/// The share of the rows by which a lone member's best epoch is chosen.
+const USUAL_SHARE: f64 = 0.1;
 
 /// What to learn from, and how.
 #[derive(Debug)]
@@ -28,15 +30,17 @@ pub struct Job {
     pub data: Labelled,
     /// The rows by which the best epoch is chosen.
     pub validation: Validation,
-    /// A safetensors file of weights to start from.
+    /// A model or a safetensors file of weights to start from.
     pub init: Option<PathBuf>,
-    /// The network and its training.
+    /// The networks and their training.
     pub settings: Settings,
 }
 
 /// Where the validation rows come from.
 #[derive(Debug)]
 pub enum Validation {
+    /// Each member leaves out a part of its own, and a lone one a tenth.
+    Folds,
     /// This share of the data. With none, the last epoch is kept.
     Share(f64),
     /// Other data.
@@ -46,79 +50,106 @@ pub enum Validation {
 /// A finished run.
 #[derive(Debug)]
 pub struct Fitted {
-    /// With the weights of the kept epoch.
+    /// With the weights of each member's kept epoch.
     pub model: Model,
-    /// How it went.
-    pub history: History<Scores>,
+    /// How each member's training went.
+    pub histories: Vec<History<Scores>>,
+    /// How good it is, if there were rows to validate on.
+    pub verdict: Option<Verdict>,
 }
 
 impl Job {
     /// What training asks of a device.
     pub fn demand(&self) -> Demand {
-        let Self { encoding, data, validation, settings, .. } = self;
-        let rows = ((1.0 - validation.share()) * data.rows.len() as f64).ceil() as usize;
-        let (batch, _, steps) = settings.course_for(rows);
+        let Self { encoding, data, settings, .. } = self;
+        let (batch, _, steps) = settings.course_for(data.rows.len());
         let widths = settings.widths(encoding.width(), encoding.target.width());
-        Demand::of_training(&widths, &data.features, batch, steps)
+        Demand::of_training(&widths, &data.features, batch, steps).times(settings.members)
     }
 }
 
-impl Validation {
-    fn share(&self) -> f64 {
-        if let Self::Share(share) = *self { share } else { 0.0 }
-    }
-}
-
-/// Trains a network. Validation is in f32, whatever the precision of training.
+/// Trains a model. Validation is in f32, whatever the precision of training.
 pub fn fit(
     backend: &Backend,
     job: Job,
     profile: &mut Profile,
-    report: &mut dyn FnMut(Event<Scores>),
+    report: &mut Report,
 ) -> Result<Fitted> {
     let Job { encoding, data, validation, init, settings } = job;
-    let network = Network::new(&settings, encoding.width(), encoding.target.width())?;
-    init.map(|path| load_weights(&network.parameters, path)).transpose()?;
-    let model = Model { encoding, network };
-    let (rows, held_out) = split(&data, &model.encoding.target, validation.share(), settings.seed);
-    let (batch, epochs, steps) = settings.course_for(rows.len());
-    let (targets, objective, loss_scale) = training_targets(&model.encoding.target, &data.targets);
+    let earlier = init.as_deref().map(Model::outline).transpose()?.flatten();
+    let mut model = Model::new(encoding, &settings, |parameters| match earlier {
+        Some(outline) => Front::new(parameters, data.features.width(), outline.ramps.unwrap_or(0)),
+        None => Front::fit(parameters, &data.features),
+    })?;
+    init.map(|path| load_weights(&model.parameters, path)).transpose()?;
+    let target = &model.encoding.target;
+    let is_cross_validated = matches!(validation, Validation::Folds) && settings.members > 1;
+    let splits = match validation {
+        Validation::Folds if is_cross_validated => {
+            folds(&data, target, settings.members, settings.seed)
+        }
+        Validation::Folds => vec![split(&data, target, USUAL_SHARE, settings.seed)],
+        Validation::Share(share) => {
+            vec![split(&data, target, share, settings.seed); settings.members]
+        }
+        Validation::Rows(_) => vec![(data.rows.clone(), vec![]); settings.members],
+    };
+    let (targets, objective, loss_scale) = training_targets(target, &data.targets);
     profile.lap(Stage::Preparing);
 
-    let examples = Examples::upload(backend, data.features, targets, objective)?;
+    let examples = &Examples::upload(backend, data.features, targets, objective)?;
+    let others = match validation {
+        Validation::Rows(others) => Some(Rows::upload(backend, others)?),
+        _ => None,
+    };
+    let share = |(training, held_out)| -> Result<_> {
+        let validation =
+            Rows::among(backend, examples, &data.targets, held_out)?.or(others.clone());
+        Ok(Share { training, validation })
+    };
+    let shares = splits.into_iter().map(share).collect::<Result<Vec<_>>>()?;
     profile.lap(Stage::Copying);
 
-    let learner = model.network.learner(backend, &examples, &settings, (batch, steps))?;
-    let exact = backend.with_precision(Precision::F32);
-    let scorer = match validation {
-        Validation::Rows(other) => Some(Scorer::of_all(&exact, &model, other)?),
-        Validation::Share(_) if held_out.is_empty() => None,
-        Validation::Share(_) => {
-            let inputs = (examples.x.clone(), examples.scaling);
-            Some(Scorer::new(&exact, &model, inputs, &data.targets, held_out)?)
-        }
-    };
-    profile.lap(Stage::Compiling);
-
-    let profiled_rows = profile.divides_steps.then(|| rows.clone());
-    let (shuffle, patience) = (settings.shuffle.then_some(settings.seed), settings.patience);
-    let course = Course { rows, batch, epochs, shuffle, patience, loss_scale };
-    let (parameters, mut monitor) =
-        (&model.network.parameters, Scoring { scorer, profile, report });
-    let history = epochs::train(backend, learner, parameters, course, &mut monitor)?;
+    let lessons = Lessons { examples, target, loss_scale };
+    let trained = lessons.train(backend, (&model.members, &shares), &settings, profile, report)?;
+    let (histories, predictions): (Vec<_>, _) =
+        trained.into_iter().map(|x| (x.history, x.predictions)).unzip();
+    let (lessons, shares, targets) = (&lessons, &shares[..], &data.targets[..]);
+    let trial = Trial { backend, model: &model, lessons, shares, is_cross_validated, targets };
+    let verdict = trial.verdict(predictions)?;
     profile.lap(Stage::Validation);
 
-    if let Some(rows) = profiled_rows {
-        let at_once = (PROFILED_SECONDS * history.rows_per_second) as usize / batch;
-        let sample = rows.into_iter().cycle().take(batch * at_once.clamp(1, MOST_PROFILED_STEPS));
-        let order = Order::new(sample.collect(), backend)?;
-        // A network of its own, so that these steps leave the trained one alone.
-        let twin = Network::new(&settings, model.encoding.width(), model.encoding.target.width())?;
-        let whole = twin.learner(backend, &examples, &settings, (batch, steps))?;
-        let graph = (twin.loss(&examples, &settings, batch)?, &twin.parameters.trainable()[..]);
-        profile.divide_steps(backend, (&examples, &order), graph, whole)?;
+    if profile.divides_steps {
+        let (first, rows) = (&model.members[0], &shares[0].training);
+        divide_steps(
+            backend,
+            (first, examples, rows),
+            &settings,
+            histories[0].rows_per_second,
+            profile,
+        )?;
     }
-    Ok(Fitted { model, history })
+    // That suits one member. Averaging softens the probabilities too, so the model needs less.
+    model.temperature = verdict.as_ref().map_or(1.0, |verdict| verdict.temperature.sqrt());
+    Ok(Fitted { model, histories, verdict })
+}
+
+fn divide_steps(
+    backend: &Backend,
+    (network, examples, rows): (&Network, &Examples, &[u32]),
+    settings: &Settings,
+    rows_per_second: f64,
+    profile: &mut Profile,
+) -> Result<()> {
+    let (batch, _, steps) = settings.course_for(rows.len());
+    let at_once =
+        ((PROFILED_SECONDS * rows_per_second) as usize / batch).clamp(1, MOST_PROFILED_STEPS);
+    let order = Order::new(rows.iter().cycle().take(batch * at_once).copied().collect(), backend)?;
+    // A network of its own, so that these steps leave the trained one alone.
+    let twin = network.twin(settings)?;
+    let whole = twin.learner(backend, examples, settings, (batch, steps))?;
+    let graph = (twin.loss(examples, settings, batch)?, &twin.parameters.trainable()[..]);
+    profile.divide_steps(backend, (examples, &order), graph, whole)
 }
 
 /// The targets as the loss takes them, and about the largest loss that they could explain.
@@ -132,29 +163,5 @@ fn training_targets(target: &Target, values: &[f64]) -> (Vec<f32>, Objective, f3
             let largest = scaled.iter().map(|value| value * value).fold(1.0, f32::max);
             (scaled, Objective::Numbers, largest)
         }
-    }
-}
-
-struct Scoring<'a, 'b> {
-    scorer: Option<Scorer<'a>>,
-    profile: &'b mut Profile,
-    report: &'b mut dyn FnMut(Event<Scores>),
-}
-
-impl Monitor for Scoring<'_, '_> {
-    type Validation = Scores;
-
-    fn validate(&mut self) -> Result<Option<(Scores, f64)>> {
-        let scores = self.scorer.as_ref().map(Scorer::score).transpose()?;
-        Ok(scores.map(|scores| (scores, scores.loss())))
-    }
-
-    fn lap(&mut self, stage: Stage) {
-        self.profile.lap(stage);
-    }
-
-    fn report(&mut self, event: Event<Scores>) -> ControlFlow<()> {
-        (self.report)(event);
-        ControlFlow::Continue(())
     }
 }

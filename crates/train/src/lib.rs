@@ -2,11 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+mod baselines;
 mod demand;
+mod ensemble;
 mod epochs;
 mod error;
 mod examples;
 mod fit;
+mod front;
+mod importance;
+mod members;
 mod metrics;
 mod model;
 mod model_file;
@@ -15,9 +20,11 @@ mod predictions;
 mod predictor;
 mod profile;
 mod run_folder;
+mod scorer;
 mod settings;
 mod split;
 mod trainer;
+mod verdict;
 mod weights;
 
 pub use demand::Demand;
@@ -25,13 +32,16 @@ pub use epochs::{Epoch, Event, History, Learner};
 pub use error::{Error, Result};
 pub use examples::{Examples, Objective};
 pub use fit::{Fitted, Job, Validation, fit};
+pub use importance::Importance;
 pub use metrics::Scores;
 pub use model::Model;
+pub use model_file::Outline;
 pub use network::{Network, training_flops, weight_bytes};
 pub use predictions::Predictions;
 pub use predictor::Predictor;
 pub use profile::{Profile, Stage};
 pub use run_folder::RunFolder;
-pub use settings::{Distance, OptimizerKind, Schedule, Settings};
+pub use settings::{Distance, OptimizerKind, Recipe, Schedule, Settings};
 pub use trainer::Trainer;
+pub use verdict::Verdict;
 pub use weights::{load_weights, save_weights};

@@ -70,7 +70,7 @@ impl Scores {
     }
 
     /// The score by which epochs are compared, where less is better.
-    pub(crate) fn loss(&self) -> f64 {
+    pub fn loss(&self) -> f64 {
         match *self {
             Self::Classes { log_loss, .. } => log_loss,
             Self::Numbers { rmse, .. } => rmse,

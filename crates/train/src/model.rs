@@ -1,91 +1,107 @@
-//! A model of the command line: a network, and the encoding that feeds it.
+//! A model of the command line: its members, and the encoding that feeds them.
 
-use candle_core::Tensor as Data;
-use rushlight_data::{Encoding, Features, Labelled, Scaling};
-use rushlight_engine::{Backend, Order};
-use rushlight_nn::Activation;
+use rushlight_data::{Encoding, Features, Labelled, Scaling, Target};
+use rushlight_engine::{Backend, check_host_memory};
+use rushlight_nn::{Activation, Parameters};
 
+use crate::ensemble::{Ensemble, Vote};
 use crate::examples::upload;
-use crate::network::Scaled;
-use crate::{Demand, Network, Predictions, Predictor, Result, Scores};
+use crate::front::Front;
+use crate::network::HOST_COPIES_OF_WEIGHTS;
+use crate::scorer::{Rows, Scorer};
+use crate::{
+    Demand, Network, Predictions, Predictor, Recipe, Result, Scores, Settings, weight_bytes,
+};
 
 /// All that prediction needs.
 #[derive(Debug)]
 pub struct Model {
     pub(crate) encoding: Encoding,
-    pub(crate) network: Network,
+    pub(crate) parameters: Parameters,
+    pub(crate) front: Option<Front>,
+    /// At least one, all of one shape.
+    pub(crate) members: Vec<Network>,
+    /// What logits are divided by, so that the probabilities are as sure as they should be.
+    pub(crate) temperature: f64,
 }
 
 impl Model {
+    /// With new weights. `front` gets the parameters that are to be its own.
+    pub(crate) fn new(
+        encoding: Encoding,
+        settings: &Settings,
+        front: impl FnOnce(&Parameters) -> Result<Front>,
+    ) -> Result<Self> {
+        let (parameters, members) = (Parameters::new(settings.seed), settings.members);
+        let front = (settings.recipe == Recipe::Table)
+            .then(|| front(&parameters.at("front")))
+            .transpose()?;
+        let inputs = encoding.width() + front.as_ref().map_or(0, Front::ramps);
+        let widths = settings.widths(inputs, encoding.target.width());
+        check_host_memory(
+            (weight_bytes(&widths) * (HOST_COPIES_OF_WEIGHTS as f64 + members as f64)) as usize,
+        )?;
+        let member = |index| {
+            let is_alone = members == 1 && front.is_none();
+            let own =
+                if is_alone { parameters.clone() } else { parameters.at("members").at(index) };
+            Network::within(own, settings, front.clone(), &widths)
+        };
+        let members = (0..members).map(member).collect::<Result<_>>()?;
+        Ok(Self { encoding, parameters, front, members, temperature: 1.0 })
+    }
+
     /// How samples become this model's inputs and targets.
     pub fn encoding(&self) -> &Encoding {
         &self.encoding
     }
 
-    /// What predicting from `features` asks of a device.
-    pub fn demand(&self, features: &Features) -> Demand {
-        Demand::of_prediction(&self.widths(), features)
+    /// The one that made it.
+    pub fn recipe(&self) -> Recipe {
+        if self.front.is_some() { Recipe::Table } else { Recipe::Plain }
     }
 
-    /// Of the network, from its input to its output.
-    pub fn widths(&self) -> Vec<usize> {
-        [&[self.encoding.width()], &self.network.hidden[..], &[self.encoding.target.width()]]
-            .concat()
+    /// The networks whose answers it averages.
+    pub fn members(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Of each member, from its input to its output.
+    pub fn widths(&self) -> &[usize] {
+        &self.members[0].widths
     }
 
     /// The function between layers.
     pub fn activation(&self) -> Activation {
-        self.network.activation
+        self.members[0].activation
+    }
+
+    /// What predicting from `features` asks of a device.
+    pub fn demand(&self, features: &Features) -> Demand {
+        Demand::of_prediction(self.widths(), features, self.members())
     }
 
     /// The answer for every row.
     pub fn predict(&self, backend: &Backend, features: Features) -> Result<Predictions> {
-        let predictor = Predictor::quick_to_start(backend, self.network.after(features.scaling));
+        let predictor = Predictor::quick_to_start(backend, self.after(features.scaling));
         Predictions::new(&predictor.predict(&upload(features, backend)?)?, &self.encoding.target)
     }
 
     /// The scores on the rows that have a target.
     pub fn evaluate(&self, backend: &Backend, data: Labelled) -> Result<Scores> {
-        Scorer::of_all(backend, self, data)?.score()
-    }
-}
-
-/// Scores a model on the same rows, as often as its weights change.
-pub struct Scorer<'a> {
-    model: &'a Model,
-    predictor: Predictor<Scaled>,
-    inputs: Data,
-    order: Order,
-    targets: Vec<f64>,
-}
-
-impl<'a> Scorer<'a> {
-    /// Compiles its step at once.
-    pub fn new(
-        backend: &Backend,
-        model: &'a Model,
-        (inputs, scaling): (Data, Scaling),
-        targets: &[f64],
-        rows: Vec<u32>,
-    ) -> Result<Self> {
-        let targets = rows.iter().map(|&row| targets[row as usize]).collect();
-        let predictor = Predictor::quick_to_start(backend, model.network.after(scaling));
-        let order = Order::new(rows, backend)?;
-        predictor.with_step(&inputs, &order, |_| Ok(()))?;
-        Ok(Self { model, predictor, inputs, order, targets })
+        let rows = Rows::upload(backend, data)?;
+        Scorer::new(backend, self.after(rows.scaling), &self.encoding.target, &rows)?.score()
     }
 
-    pub fn of_all(
-        backend: &Backend,
-        model: &'a Model,
-        Labelled { features, targets, rows }: Labelled,
-    ) -> Result<Self> {
-        let scaling = features.scaling;
-        Self::new(backend, model, (upload(features, backend)?, scaling), &targets, rows)
-    }
-
-    pub fn score(&self) -> Result<Scores> {
-        let outputs = self.predictor.predict_rows(&self.inputs, &self.order)?;
-        Ok(Scores::new(&Predictions::new(&outputs, &self.model.encoding.target)?, &self.targets))
+    /// The whole model, on inputs that still need `scaling`.
+    pub(crate) fn after(&self, scaling: Scaling) -> Ensemble {
+        let vote = match self.encoding.target {
+            Target::Classes { .. } if self.members() > 1 => {
+                Vote::Probabilities { temperature: self.temperature }
+            }
+            _ => Vote::Mean,
+        };
+        let members = self.members.iter().map(|member| member.mlp.clone()).collect();
+        Ensemble { scaling, front: self.front.clone(), members, vote }
     }
 }

@@ -7,24 +7,49 @@ use rushlight_nn::Activation;
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
+use crate::front::Front;
 use crate::network::weight_bytes;
 use crate::weights::{WeightsFile, serialize};
-use crate::{Model, Network, Result, Settings};
+use crate::{Model, Recipe, Result, Settings};
 
 pub const FILE_NAME: &str = "model.safetensors";
 /// The one key of the metadata. With several, their order would differ from run to run.
 const METADATA_KEY: &str = "rushlight";
 const FORMAT_VERSION: u64 = 1;
 
-#[derive(Serialize, Deserialize)]
-struct Description {
+/// What a model's file says besides its weights.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Outline {
     format_version: u64,
-    hidden: Vec<usize>,
+    /// The widths of each member's hidden layers.
+    pub hidden: Vec<usize>,
     activation: String,
-    encoding: Encoding,
+    members: usize,
+    /// Those of the front, if there is one.
+    pub(crate) ramps: Option<usize>,
+    temperature: f64,
+    /// How it reads data.
+    pub encoding: Encoding,
 }
 
-impl Description {
+impl Outline {
+    /// `settings`, with this model's shape.
+    pub fn shape(&self, settings: Settings) -> Settings {
+        let activation = Activation::named(&self.activation).unwrap_or(settings.activation);
+        Settings {
+            recipe: self.recipe(),
+            members: self.members,
+            hidden: self.hidden.clone(),
+            activation,
+            ..settings
+        }
+    }
+
+    /// The one that made it.
+    pub fn recipe(&self) -> Recipe {
+        if self.ramps.is_some() { Recipe::Table } else { Recipe::Plain }
+    }
+
     /// `None` for a file of bare weights.
     fn read(file: &WeightsFile) -> Result<Option<Self>> {
         let (_, header) =
@@ -53,38 +78,49 @@ impl Model {
     /// Opens a run folder, or its model file.
     pub fn load(path: &Path) -> Result<Self> {
         let file = WeightsFile::read(path)?;
-        let description = Description::read(&file)?
-            .ok_or_else(|| file.error("it holds weights, but is not a rushlight model"));
-        let Description { hidden, activation, encoding, .. } = description?;
-        let activation = Activation::named(&activation)
-            .ok_or_else(|| file.error(format!("unknown activation `{activation}`")))?;
-        let (inputs, outputs) = (encoding.width(), encoding.target.width());
-        let widths = [&[inputs], &hidden[..], &[outputs]].concat();
+        let outline = Outline::read(&file)?;
+        let outline =
+            outline.ok_or_else(|| file.error("it holds weights, but is not a rushlight model"))?;
+        if Activation::named(&outline.activation).is_none() {
+            return Err(file.error(format!("unknown activation `{}`", outline.activation)));
+        }
+        let settings = outline.shape(Settings::default());
+        let Outline { members, ramps, temperature, encoding, .. } = outline;
+        let (inputs, ramps) = (encoding.width(), ramps.unwrap_or(0));
+        let widths = settings.widths(inputs.saturating_add(ramps), encoding.target.width());
         // The description alone must not decide how much memory is taken.
-        if weight_bytes(&widths) > 4.0 * file.bytes.len() as f64 || widths.contains(&0) {
+        let bytes = weight_bytes(&widths) * members as f64 + weight_bytes(&[inputs, ramps]);
+        if bytes > 4.0 * file.bytes.len() as f64
+            || widths.contains(&0)
+            || members == 0
+            || temperature <= 0.0
+        {
             return Err(
                 file.error(format!("it does not hold the network that it describes, {widths:?}"))
             );
         }
-        let network =
-            Network::new(&Settings { hidden, activation, ..Settings::default() }, inputs, outputs)?;
-        file.load_into(&network.parameters)?;
-        Ok(Self { encoding, network })
+        let model =
+            Self::new(encoding, &settings, |parameters| Front::new(parameters, inputs, ramps))?;
+        file.load_into(&model.parameters)?;
+        Ok(Self { temperature, ..model })
     }
 
-    /// The encoding of the model at `path`, or `None` if that holds bare weights.
-    pub fn encoding_in(path: &Path) -> Result<Option<Encoding>> {
-        Ok(Description::read(&WeightsFile::read(path)?)?.map(|description| description.encoding))
+    /// That of the model at `path`, or `None` if that holds bare weights.
+    pub fn outline(path: &Path) -> Result<Option<Outline>> {
+        Outline::read(&WeightsFile::read(path)?)
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
-        let description = Description {
+        let description = Outline {
             format_version: FORMAT_VERSION,
-            hidden: self.network.hidden.clone(),
-            activation: self.network.activation.name().to_owned(),
+            hidden: self.widths()[1..self.widths().len() - 1].to_vec(),
+            activation: self.activation().name().to_owned(),
+            members: self.members(),
+            ramps: self.front.as_ref().map(Front::ramps),
+            temperature: self.temperature,
             encoding: self.encoding.clone(),
         };
         let description = serde_json::to_string(&description).expect("a description is plain data");
-        serialize(&self.network.parameters, Some([(METADATA_KEY.to_owned(), description)].into()))
+        serialize(&self.parameters, Some([(METADATA_KEY.to_owned(), description)].into()))
     }
 }

@@ -5,31 +5,48 @@ use rushlight_autograd::Tensor;
 use rushlight_data::Scaling;
 use rushlight_engine::{Backend, Step, check_host_memory};
 use rushlight_nn::loss::{self, CrossEntropy};
-use rushlight_nn::{Activation, Mlp, Module, Optimizer, Parameters, Pass, setting};
+use rushlight_nn::{Activation, Average, Mlp, Module, Optimizer, Parameters, Pass};
 
+use crate::ensemble::{Ensemble, Vote};
+use crate::front::Front;
 use crate::{Distance, Examples, Learner, Objective, Result, Settings};
 
 /// The weights, the best ones so far, and the copies made in loading and saving them.
-const HOST_COPIES_OF_WEIGHTS: usize = 4;
+pub const HOST_COPIES_OF_WEIGHTS: usize = 4;
 
-/// Linear and activation layers.
+/// Linear and activation layers, perhaps after a fixed front.
 #[derive(Clone, Debug)]
 pub struct Network {
-    mlp: Mlp,
+    front: Option<Front>,
+    pub(crate) mlp: Mlp,
+    /// Those that training changes.
     pub(crate) parameters: Parameters,
-    pub(crate) hidden: Vec<usize>,
+    pub(crate) widths: Vec<usize>,
     pub(crate) activation: Activation,
 }
 
 impl Network {
-    /// A new network for `settings`, unless it is too large for memory.
+    /// A new network with no front, unless it is too large for memory.
     pub fn new(settings: &Settings, inputs: usize, outputs: usize) -> Result<Self> {
-        let Settings { ref hidden, activation, dropout, seed, .. } = *settings;
         let widths = settings.widths(inputs, outputs);
         check_host_memory((weight_bytes(&widths) * HOST_COPIES_OF_WEIGHTS as f64) as usize)?;
-        let parameters = Parameters::new(seed);
-        let mlp = Mlp::new(&parameters, &widths, activation)?.with_dropout(dropout);
-        Ok(Self { mlp, parameters, hidden: hidden.clone(), activation })
+        Self::within(Parameters::new(settings.seed), settings, None, &widths)
+    }
+
+    pub(crate) fn within(
+        parameters: Parameters,
+        settings: &Settings,
+        front: Option<Front>,
+        widths: &[usize],
+    ) -> Result<Self> {
+        let Settings { activation, dropout, .. } = *settings;
+        let mlp = Mlp::new(&parameters, widths, activation)?.with_dropout(dropout);
+        Ok(Self { front, mlp, parameters, widths: widths.to_vec(), activation })
+    }
+
+    /// One of the same shape, with weights of its own.
+    pub(crate) fn twin(&self, settings: &Settings) -> Result<Self> {
+        Self::within(Parameters::new(settings.seed), settings, self.front.clone(), &self.widths)
     }
 
     /// Compiles the step of a run of `steps` batches of `batch` rows.
@@ -40,8 +57,22 @@ impl Network {
         settings: &Settings,
         (batch, steps): (usize, u64),
     ) -> Result<Learner> {
-        let loss = self.loss(examples, settings, batch)?;
-        let updates = settings.optimizer(steps).minimize(&loss, &self.parameters)?;
+        let (loss, updates);
+        if let Some(horizon) = settings.averaging {
+            // A twin takes the steps, and this network is its average.
+            let twin = self.twin(settings)?;
+            for (to, from) in twin.parameters.all().iter().zip(self.parameters.all()) {
+                to.set(from.value()?)?;
+            }
+            let decay = 1.0 - (horizon * steps as f64).max(1.0).recip();
+            let average = Average::exponential(&twin.parameters, decay)?.kept_in(&self.parameters);
+            loss = twin.loss(examples, settings, batch)?;
+            updates =
+                settings.optimizer(steps).averaged(&average).minimize(&loss, &twin.parameters)?;
+        } else {
+            loss = self.loss(examples, settings, batch)?;
+            updates = settings.optimizer(steps).minimize(&loss, &self.parameters)?;
+        }
         Ok(examples.learner(Step::compile(backend, &[loss], &updates)?.with_seed(settings.seed)))
     }
 
@@ -69,23 +100,12 @@ impl Network {
     }
 
     /// This network, on inputs that still need `scaling`.
-    pub(crate) fn after(&self, scaling: Scaling) -> Scaled {
-        Scaled { scaling, mlp: self.mlp.clone() }
-    }
-}
-
-pub struct Scaled {
-    scaling: Scaling,
-    mlp: Mlp,
-}
-
-impl Module for Scaled {
-    fn forward(&self, x: &Tensor, pass: &mut Pass) -> Tensor {
-        match self.scaling {
-            Scaling::NONE => self.mlp.forward(x, pass),
-            Scaling { centre, scale } => {
-                self.mlp.forward(&(x * setting(1.0 / scale) + setting(-centre / scale)), pass)
-            }
+    pub(crate) fn after(&self, scaling: Scaling) -> Ensemble {
+        Ensemble {
+            scaling,
+            front: self.front.clone(),
+            members: vec![self.mlp.clone()],
+            vote: Vote::Mean,
         }
     }
 }

@@ -31,10 +31,34 @@ impl Predictions {
                 Self::Numbers(outputs.iter().map(|&x| scaling.undo(x).max(least)).collect())
             }
             Target::Classes { .. } => {
-                let log_probabilities = outputs.chunks_exact(width).flat_map(log_softmax).collect();
+                let log_probabilities = outputs
+                    .chunks_exact(width)
+                    .flat_map(|row| log_softmax(row.iter().map(|&x| x.into())))
+                    .collect();
                 Self::Classes { classes: width, log_probabilities }
             }
         })
+    }
+
+    /// As if the logits had been divided by `temperature`.
+    pub(crate) fn at_temperature(&self, temperature: f64) -> Self {
+        match *self {
+            Self::Classes { classes, ref log_probabilities } if temperature != 1.0 => {
+                let rows = log_probabilities.chunks_exact(classes);
+                let rows =
+                    rows.flat_map(|row| log_softmax(row.iter().map(move |x| x / temperature)));
+                Self::Classes { classes, log_probabilities: rows.collect() }
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// These rows, and then those of the same kind of `others`.
+    pub(crate) fn followed_by(mut self, others: Self) -> Self {
+        let (Self::Numbers(own) | Self::Classes { log_probabilities: own, .. }) = &mut self;
+        let (Self::Numbers(more) | Self::Classes { log_probabilities: more, .. }) = others;
+        own.extend(more);
+        self
     }
 
     /// The most probable class of a row; of equals, the first.
@@ -43,9 +67,9 @@ impl Predictions {
     }
 }
 
-fn log_softmax(logits: &[f32]) -> impl Iterator<Item = f64> {
-    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let shifted = logits.iter().map(move |&logit| f64::from(logit) - f64::from(largest));
+fn log_softmax(logits: impl Iterator<Item = f64> + Clone) -> impl Iterator<Item = f64> {
+    let largest = logits.clone().fold(f64::NEG_INFINITY, f64::max);
+    let shifted = logits.map(move |logit| logit - largest);
     let log_total = shifted.clone().map(f64::exp).sum::<f64>().ln();
     shifted.map(move |logit| logit - log_total)
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use crate::model_file::FILE_NAME as MODEL;
 use crate::weights::stage;
-use crate::{Epoch, Error, Fitted, Result, Scores};
+use crate::{Epoch, Error, Fitted, History, Result, Scores};
 
 const METRICS: &str = "metrics.csv";
+const REPORT: &str = "report.html";
 
 /// A folder that is known to be writable. One that was made for a run that fails is removed again.
 #[derive(Debug)]
@@ -34,7 +35,7 @@ impl RunFolder {
 
     /// Uses `path`. If it holds a run, `force` must be set, and that run stays until the new one is saved.
     pub fn at(path: &Path, force: bool) -> Result<Self> {
-        if !force && [MODEL, METRICS].iter().any(|file| path.join(file).exists()) {
+        if !force && [MODEL, METRICS, REPORT].iter().any(|file| path.join(file).exists()) {
             return Err(Error::file(path, "it holds a run already; give --force to replace it"));
         }
         let folder = Self { path: path.to_owned(), is_new: !path.exists() };
@@ -48,12 +49,13 @@ impl RunFolder {
         &self.path
     }
 
-    /// Writes the model and its metrics. Neither replaces an old file until both are on disk.
-    pub fn save(&self, fitted: &Fitted) -> Result<()> {
-        let (model, metrics) = (fitted.model.to_bytes()?, metrics_csv(&fitted.history.epochs));
+    /// Writes the model, its metrics and a `report`. None replaces an old file until all are on disk.
+    pub fn save(&self, fitted: &Fitted, report: &str) -> Result<()> {
+        let (model, metrics) = (fitted.model.to_bytes()?, metrics_csv(&fitted.histories));
         let write = || -> io::Result<()> {
             for (file, name) in [
                 (stage(&self.path, metrics.as_bytes())?, METRICS),
+                (stage(&self.path, report.as_bytes())?, REPORT),
                 (stage(&self.path, &model)?, MODEL),
             ] {
                 file.persist(self.path.join(name))?;
@@ -73,14 +75,23 @@ impl Drop for RunFolder {
     }
 }
 
-fn metrics_csv(epochs: &[Epoch<Scores>]) -> String {
-    let scores =
-        |epoch: &Epoch<Scores>| epoch.validation.map(|scores| scores.named()).unwrap_or_default();
+fn metrics_csv(histories: &[History<Scores>]) -> String {
+    let scores = |epoch: &Epoch<Scores>| epoch.validation.map(|x| x.named()).unwrap_or_default();
+    let epochs =
+        || (1..).zip(histories).flat_map(|(member, x)| x.epochs.iter().map(move |x| (member, x)));
+    // A small fold may lack a score that the others have.
+    let named = epochs().map(|(_, epoch)| scores(epoch)).max_by_key(Vec::len).unwrap_or_default();
     let mut csv = "epoch,steps,seconds,loss".to_owned();
-    csv.extend(scores(&epochs[0]).iter().map(|(name, _)| format!(",validation_{name}")));
-    for epoch @ Epoch { number, steps, seconds, loss, .. } in epochs {
+    csv.extend(named.iter().map(|(name, _)| format!(",validation_{name}")));
+    csv += ",member";
+    for (member, epoch @ Epoch { number, steps, seconds, loss, .. }) in epochs() {
+        let scores = scores(epoch);
         csv += &format!("\n{number},{steps},{seconds:.4},{loss}");
-        csv.extend(scores(epoch).iter().map(|(_, score)| format!(",{score}")));
+        csv.extend(
+            (0..named.len())
+                .map(|at| scores.get(at).map_or(",".to_owned(), |x| format!(",{}", x.1))),
+        );
+        csv += &format!(",{member}");
     }
     csv + "\n"
 }

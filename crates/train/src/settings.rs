@@ -7,6 +7,19 @@ use rushlight_nn::{Activation, Adam, AdamW, Gradient, Muon, Optimizer, RmsProp, 
 const STEPS_WANTED: usize = 3000;
 const FEWEST_EPOCHS: usize = 10;
 const MOST_EPOCHS: usize = 200;
+/// The rows below which the `table` recipe is more careful, and above which it takes fewer epochs.
+const SMALL_TABLE: usize = 1000;
+const LARGE_TABLE: usize = 15_000;
+const TABLE_EPOCHS: usize = 70;
+
+/// A kind of model, with its usual settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recipe {
+    /// Linear and activation layers.
+    Plain,
+    /// A cross-validated ensemble of those, on robustly scaled and piecewise-linear inputs.
+    Table,
+}
 
 /// An optimiser of [`rushlight_nn`], by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +59,10 @@ pub enum Distance {
 /// How to build and train a network of Linear and activation layers.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// The kind of model.
+    pub recipe: Recipe,
+    /// The networks whose answers are averaged: at least one.
+    pub members: usize,
     /// The widths between the input and the output.
     pub hidden: Vec<usize>,
     /// The function between layers.
@@ -66,6 +83,8 @@ pub struct Settings {
     pub weight_decay: Option<f64>,
     /// A limit on the global norm of the gradients.
     pub clip: Option<f64>,
+    /// The share of the run over which the weights are averaged, if they are.
+    pub averaging: Option<f64>,
     /// How the rate changes.
     pub schedule: Schedule,
     /// The first steps, over which the rate also rises from near 0.
@@ -86,6 +105,8 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            recipe: Recipe::Plain,
+            members: 1,
             hidden: Vec::new(),
             activation: Activation::Relu,
             dropout: 0.0,
@@ -96,6 +117,7 @@ impl Default for Settings {
             momentum: None,
             weight_decay: None,
             clip: None,
+            averaging: None,
             schedule: Schedule::Constant,
             warm_up: 0,
             epochs: None,
@@ -108,6 +130,49 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Those of a recipe, for so many rows.
+    pub fn usual(recipe: Recipe, rows: usize) -> Self {
+        let plain = Self { hidden: vec![256, 128], schedule: Schedule::Cosine, ..Self::default() };
+        if recipe == Recipe::Plain {
+            return plain;
+        }
+        // A small table is soon learnt by heart, so it gets a smoother network and gentler steps.
+        let (activation, dropout, rate) = match rows {
+            ..SMALL_TABLE => (Activation::Selu, 0.25, 3e-3),
+            _ => (Activation::Relu, 0.15, 7e-3),
+        };
+        let epochs = TABLE_EPOCHS as f64 * (LARGE_TABLE as f64 / rows as f64).min(1.0).sqrt();
+        Self {
+            recipe,
+            members: 6,
+            hidden: vec![256; 3],
+            activation,
+            dropout,
+            batch: Some((rows / 32).next_power_of_two().clamp(32, 256)),
+            epochs: Some((epochs as usize).max(FEWEST_EPOCHS)),
+            schedule: Schedule::OneCycle,
+            averaging: Some(0.03),
+            rate: Some(rate),
+            weight_decay: Some(0.1),
+            ..plain
+        }
+    }
+
+    /// Enough to bring a linear model near its best on so many rows.
+    pub(crate) fn for_linear_baseline(rows: usize) -> Self {
+        const BATCH: usize = 128;
+        let epochs = 1000_usize.div_ceil(rows.div_ceil(BATCH)).min(100);
+        let (batch, epochs, rate) = (Some(BATCH), Some(epochs), Some(0.05));
+        Self {
+            batch,
+            epochs,
+            rate,
+            weight_decay: Some(0.0),
+            schedule: Schedule::Cosine,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn widths(&self, inputs: usize, outputs: usize) -> Vec<usize> {
         [&[inputs], &self.hidden[..], &[outputs]].concat()
     }
@@ -138,7 +203,8 @@ impl Settings {
         match self.optimizer {
             OptimizerKind::AdamW => {
                 let usual = AdamW::new(rate);
-                let betas = (momentum(usual.betas.0), usual.betas.1);
+                let second = if self.recipe == Recipe::Table { 0.95 } else { usual.betas.1 };
+                let betas = (momentum(usual.betas.0), second);
                 Box::new(AdamW { betas, weight_decay: decay(usual.weight_decay), ..usual })
             }
             OptimizerKind::Adam => {

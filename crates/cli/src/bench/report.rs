@@ -5,7 +5,7 @@ use rushlight_bench::{Benchmark, Measurement, Section, Subject};
 
 use super::introduce;
 use super::tables::{self, grouped};
-use crate::chart::{Bars, Lines, Series};
+use crate::chart::{Bars, Lines, Scale, Series};
 use crate::page::Page;
 
 pub fn page(subjects: &[Subject], sections: &[Section]) -> Result<Page> {
@@ -46,9 +46,11 @@ fn against_size(named: &[&Measurement]) -> Lines {
     let series = |alike: Vec<&Measurement>| Series {
         name: format!("{}, {}", alike[0].device, alike[0].way),
         points: alike.iter().map(|x| (x.size as f64, x.rate.map_or(x.us, |x| x.rate))).collect(),
+        is_joined: true,
     };
     Lines {
         title: named[0].name.clone(),
+        scale: Scale::Logarithmic,
         axes: ["size", named[0].rate.map_or("microseconds", |rate| rate.unit)],
         series: grouped(named.iter().copied(), |x| (&x.device, &x.way))
             .into_iter()
@@ -66,7 +68,11 @@ fn roofline(Subject { backend, info, ceilings }: &Subject, steps: &[Measurement]
     let peak = ceilings.peak(backend.precision());
     let step = |x: &Measurement| {
         let point = (x.intensity?, x.rate?.rate);
-        (x.device == info.device).then(|| Series { name: x.name.clone(), points: vec![point] })
+        (x.device == info.device).then(|| Series {
+            name: x.name.clone(),
+            points: vec![point],
+            is_joined: true,
+        })
     };
     let (steps, corner): (Vec<_>, _) =
         (steps.iter().filter_map(step).collect(), peak / ceilings.bandwidth);
@@ -76,8 +82,9 @@ fn roofline(Subject { backend, info, ceilings }: &Subject, steps: &[Measurement]
     let roof = [least / 2.0, corner, most * 2.0].map(|x| (x, peak.min(x * ceilings.bandwidth)));
     Lines {
         title: format!("{} in {}", info.device, backend.precision()),
+        scale: Scale::Logarithmic,
         axes: ["operations for each byte moved", "GFLOP/s"],
-        series: [Series { name: "roof".to_owned(), points: roof.into() }]
+        series: [Series { name: "roof".to_owned(), points: roof.into(), is_joined: true }]
             .into_iter()
             .chain(steps)
             .collect(),

@@ -47,8 +47,10 @@ pub fn run(
 ) -> Result<()> {
     let backend = flags.for_training(flags.open()?);
     let objective = if arguments.loss.is_some() { Objective::Numbers } else { Objective::Classes };
-    let settings =
-        Settings { distance: arguments.loss.unwrap_or_default(), ..arguments.step.settings() };
+    let settings = Settings {
+        distance: arguments.loss.unwrap_or_default(),
+        ..arguments.step.settings(Settings::default())
+    };
     let suits = |workload: &Workload| workload.suits(backend.device());
     let workloads = match arguments.widths {
         Some(Widths(widths)) => {

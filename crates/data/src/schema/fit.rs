@@ -110,8 +110,8 @@ fn decide_all(
 
     let decide = |(index, &Candidate { ref survey, kind, mut flaw })| {
         let is_target = Some(index) == target;
-        let fitted = (flaw.is_none() && !is_target)
-            .then(|| Feature::fit(survey, kind, &evidence, !choices.unscaled));
+        let fitted =
+            (flaw.is_none() && !is_target).then(|| Feature::fit(survey, kind, &evidence, choices));
         let (feature, remark) =
             match fitted.transpose().map_err(|reason| format!("{reason}; {MEND}")) {
                 Ok(feature) => {

@@ -2,6 +2,8 @@
 
 mod fit;
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::cell::Names;
@@ -70,6 +72,15 @@ struct Tally {
 impl Schema {
     pub fn columns(&self) -> impl Iterator<Item = &ColumnInfo> {
         self.columns.iter().map(|column| &column.0)
+    }
+
+    pub fn inputs_by_column(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+        let mut end = 0;
+        self.columns.iter().filter_map(move |(info, feature)| {
+            let start = end;
+            end += feature.as_ref()?.width();
+            Some((info.name.as_str(), start..end))
+        })
     }
 
     pub fn precedent(&self) -> Precedent {

@@ -4,7 +4,7 @@ use rushlight_autograd::graph::Node;
 use rushlight_autograd::{Result, Tensor, Variable};
 
 use super::Update;
-use crate::Parameters;
+use crate::{Parameters, setting};
 
 /// An average of the values that parameters take after each step. See [`Optimizer::averaged`].
 ///
@@ -20,12 +20,18 @@ pub struct Average {
 impl Average {
     /// An exponential average, of which each step after the first keeps the share `decay`.
     pub fn exponential(parameters: &Parameters, decay: f64) -> Result<Self> {
-        Self::new(parameters, Tensor::step().eq(0.0).select(1.0, 1.0 - decay))
+        Self::new(parameters, Tensor::step().eq(0.0).select(1.0, setting(1.0 - decay)))
     }
 
     /// The plain mean over the steps from number `first` on.
     pub fn uniform(parameters: &Parameters, first: u64) -> Result<Self> {
         Self::new(parameters, 1.0 / (Tensor::step() - first as f64 + 1.0).clamp(1.0, f64::INFINITY))
+    }
+
+    /// The same average, kept in the trainable variables of a `twin` model, which then needs no swap.
+    pub fn kept_in(mut self, twin: &Parameters) -> Self {
+        self.pairs.iter_mut().zip(twin.trainable()).for_each(|(pair, average)| pair.1 = average);
+        self
     }
 
     fn new(parameters: &Parameters, share: Tensor) -> Result<Self> {

@@ -1,0 +1,99 @@
+//! What `train` ends with.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rushlight_engine::Backend;
+use rushlight_train::{Fitted, History, Scores, Verdict};
+use serde::Serialize;
+
+use crate::profile::Times;
+use crate::terminal::{self, figure};
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub run: String,
+    pub device: String,
+    pub precision: String,
+    pub executor: String,
+    pub members: usize,
+    /// This and the next three are medians over the members.
+    pub epochs: usize,
+    pub kept_epoch: usize,
+    pub steps: u64,
+    pub rows_per_second: f64,
+    pub seconds: f64,
+    pub validation: Option<Scores>,
+    pub verdict: Option<Verdict>,
+    pub test: Option<Scores>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Times>,
+}
+
+impl Summary {
+    pub fn new(
+        run: &Path,
+        backend: &Backend,
+        Fitted { histories, verdict, .. }: Fitted,
+        time: Duration,
+    ) -> Self {
+        let median = |of: fn(&History<Scores>) -> f64| {
+            let mut values: Vec<_> = histories.iter().map(of).collect();
+            values.sort_by(f64::total_cmp);
+            values[values.len() / 2]
+        };
+        Self {
+            run: run.display().to_string(),
+            device: backend.device_name(),
+            precision: backend.precision().to_string(),
+            executor: backend.executor().to_string(),
+            members: histories.len(),
+            epochs: median(|x| x.epochs.len() as f64) as usize,
+            kept_epoch: median(|x| x.kept.number as f64) as usize,
+            steps: median(|x| x.epochs.last().map_or(0.0, |epoch| epoch.steps as f64)) as u64,
+            rows_per_second: median(|x| x.rows_per_second),
+            seconds: time.as_secs_f64(),
+            validation: verdict.as_ref().map(|verdict| verdict.scores),
+            verdict,
+            test: None,
+            profile: None,
+        }
+    }
+
+    pub fn print(&self) -> std::io::Result<()> {
+        let mut lines: Vec<_> = self.verdict.iter().flat_map(verdict_lines).collect();
+        let Self { run, members, epochs, kept_epoch, seconds, .. } = self;
+        let whose =
+            if *members > 1 { format!("{members} members from about ") } else { String::new() };
+        lines.extend(line("test", self.test));
+        lines.push(format!(
+            "saved {whose}epoch {kept_epoch} of {epochs} in {run}, after {seconds:.2} s"
+        ));
+        lines.iter().try_for_each(|line| terminal::result(line))?;
+        self.profile.as_ref().map_or(Ok(()), Times::print)
+    }
+}
+
+pub fn verdict_lines(
+    Verdict { scores, standard_error, constant, linear, warnings, .. }: &Verdict,
+) -> Vec<String> {
+    let name = if standard_error.is_some() { "out of fold" } else { "validation" };
+    let loss = if let Scores::Classes { .. } = scores { "log_loss" } else { "rmse" };
+    let spread =
+        |error| format!("  between folds: {loss} has a standard error of {}", figure(error));
+    let lines = [
+        line(name, Some(*scores)),
+        standard_error.map(spread),
+        line("  a linear model", *linear),
+        line("  a constant", *constant),
+    ];
+    lines
+        .into_iter()
+        .flatten()
+        .chain(warnings.iter().map(|warning| format!("  note: {warning}")))
+        .collect()
+}
+
+fn line(name: &str, scores: Option<Scores>) -> Option<String> {
+    scores.map(|scores| format!("{name}: {}", terminal::scores(&scores)))
+}

@@ -1,0 +1,182 @@
+//! How good a model is on rows that it did not learn from, and what looks wrong.
+
+use rushlight_autograd::Precision;
+use rushlight_engine::Backend;
+use serde::Serialize;
+
+use crate::baselines::{self, Linear};
+use crate::importance::{Importance, importance};
+use crate::members::{Lessons, Share};
+use crate::scorer::Scorer;
+use crate::{Model, Network, Predictions, Recipe, Result, Scores};
+
+/// A linear model that leaves less than this of a constant's loss has been told the answer.
+const SUSPICIOUS_LOSS: f64 = 0.02;
+const TEMPERATURES: (f64, f64) = (0.5, 3.0);
+
+/// Predictions, and the targets of their rows.
+pub type Part<'a> = (Predictions, &'a [f64]);
+
+/// The judgement of a run. Only the `table` recipe has baselines, warnings and importances.
+#[derive(Clone, Debug, Serialize)]
+pub struct Verdict {
+    /// For all the validation rows.
+    #[serde(skip)]
+    pub predictions: Predictions,
+    /// Of those rows.
+    #[serde(skip)]
+    pub targets: Vec<f64>,
+    /// Over those rows.
+    #[serde(skip)]
+    pub scores: Scores,
+    /// Of the log loss or the RMSE, from its spread between folds.
+    pub standard_error: Option<f64>,
+    /// Of always giving the mean, or the classes' shares.
+    pub constant: Option<Scores>,
+    /// Of a linear model on the same folds.
+    pub linear: Option<Scores>,
+    /// What looks wrong, a sentence each.
+    pub warnings: Vec<String>,
+    /// The columns that matter most come first.
+    pub importance: Vec<Importance>,
+    /// That by which the predictions were calibrated.
+    #[serde(skip)]
+    pub(crate) temperature: f64,
+}
+
+/// A trained model, and what it was trained on.
+pub struct Trial<'a> {
+    pub backend: &'a Backend,
+    pub model: &'a Model,
+    pub lessons: &'a Lessons<'a>,
+    /// One for each member.
+    pub shares: &'a [Share],
+    /// Whether each member left out rows of its own. Otherwise all left out the same.
+    pub is_cross_validated: bool,
+    /// Of all the examples.
+    pub targets: &'a [f64],
+}
+
+impl Trial<'_> {
+    /// From each member's predictions for its validation rows. `None` if there were none.
+    pub fn verdict(&self, mut predictions: Vec<Option<Predictions>>) -> Result<Option<Verdict>> {
+        let (exact, model) = (&self.backend.with_precision(Precision::F32), self.model);
+        let shares = &self.shares[..if self.is_cross_validated { self.shares.len() } else { 1 }];
+        let validated = model
+            .members
+            .iter()
+            .zip(shares)
+            .filter_map(|(member, share)| Some((member, share.validation.as_ref()?)));
+        let judge = |member: &Network, scaling| {
+            if self.is_cross_validated { member.after(scaling) } else { model.after(scaling) }
+        };
+        let judges: Vec<_> =
+            validated.map(|(member, rows)| (judge(member, rows.scaling), rows)).collect();
+        if let ([(whole, rows)], true) = (&judges[..], shares.len() < predictions.len()) {
+            predictions = vec![Some(
+                Scorer::new(exact, whole.clone(), self.lessons.target, rows)?.predict()?,
+            )];
+        }
+        let mut parts = with_targets(predictions, shares);
+        let temperature = if self.is_cross_validated { temperature(&parts) } else { 1.0 };
+        parts.iter_mut().for_each(|part| part.0 = part.0.at_temperature(temperature));
+        let standard_error = standard_error(&parts);
+        let Some((predictions, targets)) = pooled(parts) else { return Ok(None) };
+        let mut verdict = Verdict {
+            scores: Scores::new(&predictions, &targets),
+            predictions,
+            targets,
+            standard_error,
+            constant: None,
+            linear: None,
+            warnings: vec![],
+            importance: vec![],
+            temperature,
+        };
+        if model.recipe() == Recipe::Table {
+            let linear = Linear::train(self.backend, self.lessons, shares, &model.encoding)?;
+            verdict.constant = baselines::constant(shares, self.targets, self.lessons.target);
+            verdict.linear = linear.as_ref().map(|linear| linear.scores);
+            verdict.warnings.extend(verdict.warning(linear));
+            verdict.importance = importance(exact, &judges, &model.encoding)?;
+        }
+        Ok(Some(verdict))
+    }
+}
+
+impl Verdict {
+    fn warning(&self, linear: Option<Linear>) -> Option<String> {
+        let (own, floor) = (self.scores.loss(), self.constant?.loss());
+        let margin = self.standard_error.unwrap_or(0.0);
+        match linear {
+            Some(Linear { scores, few_columns }) if scores.loss() < SUSPICIOUS_LOSS * floor => {
+                let names: Vec<_> = few_columns?.iter().map(|name| format!("`{name}`")).collect();
+                Some(format!(
+                    "the target follows almost exactly from {}: --drop any that is not known when predicting",
+                    names.join(", ")
+                ))
+            }
+            Some(Linear { scores, .. }) if scores.loss() < own.min(floor) - margin => {
+                Some("a linear model does better; --recipe plain --hidden \"\" trains one".to_owned())
+            }
+            _ if own > floor - margin => {
+                Some("the model does no better than a constant, so the columns may say little about the target".to_owned())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Those that there are, of each share's validation rows.
+pub fn with_targets(
+    predictions: impl IntoIterator<Item = Option<Predictions>>,
+    shares: &[Share],
+) -> Vec<Part<'_>> {
+    let parts = predictions.into_iter().zip(shares);
+    parts.filter_map(|(x, share)| Some((x?, &share.validation.as_ref()?.targets[..]))).collect()
+}
+
+pub fn pooled(parts: Vec<Part>) -> Option<(Predictions, Vec<f64>)> {
+    let targets = parts.iter().flat_map(|part| part.1).copied().collect();
+    Some((parts.into_iter().map(|part| part.0).reduce(Predictions::followed_by)?, targets))
+}
+
+fn standard_error(parts: &[Part]) -> Option<f64> {
+    let losses: Vec<_> = parts.iter().map(|(x, targets)| Scores::new(x, targets).loss()).collect();
+    let (count, sum) = (losses.len() as f64, losses.iter().sum::<f64>());
+    let squares: f64 = losses.iter().map(|loss| (loss - sum / count).powi(2)).sum();
+    (count > 1.0).then(|| (squares / (count - 1.0) / count).sqrt())
+}
+
+/// The one that gives the least log loss, or 1 for numbers.
+fn temperature(parts: &[Part]) -> f64 {
+    const CLOSE_ENOUGH: f64 = 0.02;
+    if !matches!(parts, [(Predictions::Classes { .. }, _), ..]) {
+        return 1.0;
+    }
+    let loss = |temperature| -> f64 {
+        let of = |(x, targets): &Part| {
+            Scores::new(&x.at_temperature(temperature), targets).loss() * targets.len() as f64
+        };
+        parts.iter().map(of).sum()
+    };
+    let (mut low, mut high) = TEMPERATURES;
+    while high - low > CLOSE_ENOUGH {
+        let middle = low.midpoint(high);
+        if loss(middle) < loss(middle + CLOSE_ENOUGH / 4.0) { high = middle } else { low = middle }
+    }
+    low.midpoint(high)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn odds_of_9_that_are_right_three_times_in_four_need_a_temperature_of_2() {
+        let log_probabilities = [0.9_f64.ln(), 0.1_f64.ln()].repeat(4);
+        let part =
+            (Predictions::Classes { classes: 2, log_probabilities }, &[0.0, 0.0, 0.0, 1.0][..]);
+        assert!((temperature(&[part]) - 2.0).abs() < 0.02);
+    }
+}
