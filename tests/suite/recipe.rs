@@ -96,6 +96,42 @@ fn on_shared_validation_rows_the_score_is_the_saved_ensembles() {
 }
 
 #[test]
+fn a_sweep_keeps_its_best_member_and_outlives_divergence() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pets.csv", pets());
+    sandbox.write("others.csv", "size,colour,pet\n9,grey,cat\n14,brown,dog\n");
+    for recipe in ["plain", "table"] {
+        let run = sandbox.json(&format!(
+            "train pets.csv {QUICK} --recipe {recipe} --sweep 5 --validation others.csv"
+        ));
+        let entries = run["leaderboard"].as_array().unwrap();
+        let losses: Vec<_> = entries.iter().map(|x| number(&x["validation"]["log_loss"])).collect();
+        assert!(
+            losses.len() == 5 && losses.is_sorted() && entries[0]["lr"] != entries[1]["lr"],
+            "{run}"
+        );
+        assert_eq!(sandbox.json("eval run others.csv"), entries[0]["validation"]);
+    }
+    let run = sandbox
+        .json("train diabetes --recipe plain --optimizer sgd --lr 0.3 --epochs 3 --sweep 16");
+    let [first, last] = [0, 15].map(|place| &run["leaderboard"][place]["validation"]);
+    assert!(!first.is_null() && last.is_null(), "{run}");
+    sandbox.fails("train diabetes --sweep 4 --validation 0", 1, "--sweep needs validation rows");
+}
+
+#[test]
+fn a_time_limit_only_ever_shortens_a_run() {
+    let sandbox = Sandbox::new();
+    let model = |flags: &str| {
+        let run = sandbox.json(&format!("train penguins --out run --force --hidden 16 {flags}"));
+        assert_eq!(sandbox.json("eval run penguins")["rows"], 344);
+        (number(&run["epochs"]), sandbox.read("run/model.safetensors"))
+    };
+    assert!(model("--epochs 5 --time-limit 100h") == model("--epochs 5"));
+    assert_eq!(model("--epochs 100000000 --time-limit 0").0, 1.0);
+}
+
+#[test]
 fn tiny_tables_get_a_model() {
     let sandbox = Sandbox::new();
     for table in [

@@ -1,6 +1,7 @@
 //! The flags that several commands share, and the checks on their values.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -201,4 +202,14 @@ pub fn non_negative(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|x| (0.0..=f64::from(f32::MAX)).contains(x))
         .ok_or("expected a finite number, 0 or more")
+}
+
+/// Seconds, unless it ends with `m` or `h`.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let mut units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)].into_iter();
+    let seconds =
+        units.find_map(|(unit, size)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * size));
+    seconds
+        .and_then(|x| Duration::try_from_secs_f64(x).ok())
+        .ok_or("expected a number of seconds, or a time such as 5m")
 }

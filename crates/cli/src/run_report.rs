@@ -17,12 +17,13 @@ const MOST_CLASSES: usize = 30;
 /// Each point of the calibration chart is the mean of one of so many equal groups of rows.
 const GROUPS: usize = 10;
 
-pub fn page(Fitted { model, histories, verdict }: &Fitted) -> Result<Page> {
+pub fn page(Fitted { model, histories, verdict, leaderboard }: &Fitted) -> Result<Page> {
     let target = &model.encoding().target;
     let mut page = Page::new(&format!("Predicting {}", target.name()));
     page.list(verdict.iter().flat_map(summary::verdict_lines));
     page.heading("Training");
     page.charts(curves(histories).into_iter().map(|chart| chart.svg()))?;
+    summary::leaderboard(leaderboard).iter().for_each(|table| page.table(table));
     if let Some(verdict) = verdict {
         page.heading("On rows that were left out");
         mistakes(&mut page, verdict, target)?;

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use rushlight_engine::Backend;
-use rushlight_train::{Fitted, History, Scores, Verdict};
+use rushlight_train::{Entry, Fitted, History, Scores, Verdict};
 use serde::Serialize;
 
 use crate::profile::Times;
-use crate::terminal::{self, figure};
+use crate::terminal::{self, Table, figure};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -25,6 +25,8 @@ pub struct Summary {
     pub seconds: f64,
     pub validation: Option<Scores>,
     pub verdict: Option<Verdict>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub leaderboard: Vec<Entry>,
     pub test: Option<Scores>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<Times>,
@@ -34,7 +36,7 @@ impl Summary {
     pub fn new(
         run: &Path,
         backend: &Backend,
-        Fitted { histories, verdict, .. }: Fitted,
+        Fitted { histories, verdict, leaderboard, .. }: Fitted,
         time: Duration,
     ) -> Self {
         let median = |of: fn(&History<Scores>) -> f64| {
@@ -55,13 +57,15 @@ impl Summary {
             seconds: time.as_secs_f64(),
             validation: verdict.as_ref().map(|verdict| verdict.scores),
             verdict,
+            leaderboard,
             test: None,
             profile: None,
         }
     }
 
     pub fn print(&self) -> std::io::Result<()> {
-        let mut lines: Vec<_> = self.verdict.iter().flat_map(verdict_lines).collect();
+        let mut lines = leaderboard(&self.leaderboard).map_or(vec![], |table| table.lines());
+        lines.extend(self.verdict.iter().flat_map(verdict_lines));
         let Self { run, members, epochs, kept_epoch, seconds, .. } = self;
         let whose =
             if *members > 1 { format!("{members} members from about ") } else { String::new() };
@@ -72,6 +76,22 @@ impl Summary {
         lines.iter().try_for_each(|line| terminal::result(line))?;
         self.profile.as_ref().map_or(Ok(()), Times::print)
     }
+}
+
+pub fn leaderboard(entries: &[Entry]) -> Option<Table> {
+    let row = |Entry { member, lr, weight_decay, dropout, validation }: &Entry| {
+        let scores = validation.as_ref().map_or("diverged".to_owned(), terminal::scores);
+        vec![
+            member.to_string(),
+            lr.to_string(),
+            weight_decay.to_string(),
+            dropout.to_string(),
+            scores,
+        ]
+    };
+    let header =
+        ["member", "--lr", "--weight-decay", "--dropout", "validation"].map(str::to_owned).into();
+    (!entries.is_empty()).then(|| Table { header, rows: entries.iter().map(row).collect() })
 }
 
 pub fn verdict_lines(

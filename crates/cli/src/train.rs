@@ -2,9 +2,9 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use rushlight_autograd::Precision;
 use rushlight_data::{Encoding, Labelled, Source};
@@ -13,7 +13,7 @@ use rushlight_train::{
     Validation, fit,
 };
 
-use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, one_of, share};
+use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, duration, one_of, share};
 use crate::profile::Times;
 use crate::summary::Summary;
 use crate::table_flags::{ColumnFlags, TextFlags};
@@ -44,6 +44,12 @@ pub struct Arguments {
     /// The networks of a cross-validated ensemble [default: the recipe's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     members: Option<u16>,
+    /// Train this many drawn rates, decays and dropouts, show a leaderboard, and keep the best
+    #[arg(long, value_name = "N", conflicts_with_all = ["members", "init"], value_parser = clap::value_parser!(u16).range(2..=1024))]
+    sweep: Option<u16>,
+    /// Shorten the run to end within this time, such as 30s, 5m or 2h
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    time_limit: Option<Duration>,
     /// The widths of the hidden layers; "" for none [default: the recipe's]
     #[arg(long, value_name = "WIDTHS")]
     hidden: Option<Widths>,
@@ -102,6 +108,11 @@ fn held_out(text: &str) -> Result<HeldOut, &'static str> {
 
 pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     let (start, mut profile) = (Instant::now(), Profile::start(arguments.profile));
+    let validates_on_nothing = matches!(arguments.validation, Some(HeldOut::Share(0.0)));
+    ensure!(
+        arguments.sweep.is_none() || !validates_on_nothing,
+        "--sweep needs validation rows to choose by"
+    );
     arguments.backend.check()?;
     profile.lap(Stage::Starting);
     let source = progress::locate(&arguments.data)?;
@@ -109,11 +120,12 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
         Some(path) => RunFolder::at(path, arguments.force)?,
         None => RunFolder::numbered(Path::new("runs"), &run_name(&arguments.data))?,
     };
-    let (job, test) = terminal::noting(|notes| prepare(&arguments, &source, &mut profile, notes))?;
+    let (mut job, test) =
+        terminal::noting(|notes| prepare(&arguments, &source, &mut profile, notes))?;
+    job.settings.deadline = arguments.time_limit.and_then(|limit| start.checked_add(limit));
     let backend = arguments.backend.for_training(arguments.backend.open_for(job.demand())?);
     profile.lap(Stage::Starting);
 
-    let wants_validation = !matches!(job.validation, Validation::Share(0.0));
     let mut progress = progress::Training::new(&backend, job.settings.members);
     let fitted =
         fit(&backend, job, &mut profile, &mut |member, event| progress.show(member, event));
@@ -122,7 +134,7 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
         other => other.into(),
     })?;
     drop(progress);
-    if wants_validation && fitted.verdict.is_none() {
+    if !validates_on_nothing && fitted.verdict.is_none() {
         terminal::note("there were too few rows to set any aside for validation");
     }
     folder.save(&fitted, run_report::page(&fitted)?.html())?;
@@ -181,7 +193,8 @@ fn prepare(
     let usual = earlier.map_or(usual.clone(), |earlier| earlier.shape(usual));
     let settings = Settings {
         recipe,
-        members: arguments.members.map_or(usual.members, usize::from),
+        members: arguments.members.or(arguments.sweep).map_or(usual.members, usize::from),
+        is_sweep: arguments.sweep.is_some(),
         hidden: arguments.hidden.as_ref().map_or(&usual.hidden, |widths| &widths.0).clone(),
         schedule: arguments.schedule.unwrap_or(usual.schedule),
         warm_up: arguments.warmup,

@@ -1,5 +1,7 @@
 //! The simple models that a run is judged against, on its own folds.
 
+use std::time::Instant;
+
 use rushlight_data::{Encoding, Target};
 use rushlight_engine::Backend;
 
@@ -44,16 +46,21 @@ impl Linear {
         lessons: &Lessons,
         shares: &[Share],
         encoding: &Encoding,
+        deadline: Option<Instant>,
     ) -> Result<Option<Self>> {
-        let settings = Settings::for_linear_baseline(shares[0].training.len());
+        let settings =
+            Settings { deadline, ..Settings::for_linear_baseline(shares[0].training.len()) };
         let network = |_| Network::new(&settings, encoding.width(), encoding.target.width());
         let networks = shares.iter().map(network).collect::<Result<Vec<_>>>()?;
         let unseen = &mut Profile::start(false);
-        let trained =
-            match lessons.train(backend, (&networks, shares), &settings, unseen, &mut |_, _| {}) {
-                Err(Error::Diverged { .. }) => return Ok(None),
-                other => other?,
-            };
+        let trained = match lessons
+            .train(backend, (&networks, shares), &settings, unseen, &mut |_, _| {})
+            .into_iter()
+            .collect::<Result<Vec<_>>>()
+        {
+            Err(Error::Diverged { .. }) => return Ok(None),
+            other => other?,
+        };
         let weights = networks[0].parameters.all()[0].value()?.abs()?.max(0)?.to_vec1::<f32>()?;
         let least = TELLING_WEIGHT * weights.iter().copied().fold(0.0, f32::max);
         let columns = encoding.inputs_by_column();

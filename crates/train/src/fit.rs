@@ -1,6 +1,7 @@
 //! A run of the command line, from labelled rows to a model.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use rushlight_data::{Encoding, Labelled, Target};
 use rushlight_engine::{Backend, Order};
@@ -9,6 +10,7 @@ use crate::front::Front;
 use crate::members::{Lessons, Report, Share};
 use crate::scorer::Rows;
 use crate::split::{folds, split};
+use crate::sweep::{self, Entry};
 use crate::verdict::{Trial, Verdict};
 use crate::{
     Demand, Examples, History, Model, Network, Objective, Profile, Result, Scores, Settings, Stage,
@@ -20,6 +22,11 @@ const PROFILED_SECONDS: f64 = 2e-3;
 const MOST_PROFILED_STEPS: usize = 128;
 /// The share of the rows by which a lone member's best epoch is chosen.
 const USUAL_SHARE: f64 = 0.1;
+/// Choosing among members needs more.
+const SWEEP_SHARE: f64 = 0.2;
+/// Of the time before a deadline, the shares by which the members and then the baselines are
+/// trained. The rest is for scoring and saving.
+const TIME_SHARES: [f64; 2] = [0.8, 0.87];
 
 /// What to learn from, and how.
 #[derive(Debug)]
@@ -56,6 +63,8 @@ pub struct Fitted {
     pub histories: Vec<History<Scores>>,
     /// How good it is, if there were rows to validate on.
     pub verdict: Option<Verdict>,
+    /// Of a sweep, with the best first.
+    pub leaderboard: Vec<Entry>,
 }
 
 impl Job {
@@ -82,17 +91,17 @@ pub fn fit(
         None => Front::fit(parameters, &data.features),
     })?;
     init.map(|path| load_weights(&model.parameters, path)).transpose()?;
-    let target = &model.encoding.target;
-    let is_cross_validated = matches!(validation, Validation::Folds) && settings.members > 1;
+    let target = &model.encoding.target.clone();
+    let is_cross_validated =
+        matches!(validation, Validation::Folds) && settings.members > 1 && !settings.is_sweep;
+    let share_of = |share| vec![split(&data, target, share, settings.seed); settings.members];
     let splits = match validation {
         Validation::Folds if is_cross_validated => {
             folds(&data, target, settings.members, settings.seed)
         }
-        Validation::Folds => vec![split(&data, target, USUAL_SHARE, settings.seed)],
-        Validation::Share(share) => {
-            vec![split(&data, target, share, settings.seed); settings.members]
-        }
-        Validation::Rows(_) => vec![(data.rows.clone(), vec![]); settings.members],
+        Validation::Folds => share_of(if settings.is_sweep { SWEEP_SHARE } else { USUAL_SHARE }),
+        Validation::Share(share) => share_of(share),
+        Validation::Rows(_) => share_of(0.0),
     };
     let (targets, objective, loss_scale) = training_targets(target, &data.targets);
     profile.lap(Stage::Preparing);
@@ -111,11 +120,24 @@ pub fn fit(
     profile.lap(Stage::Copying);
 
     let lessons = Lessons { examples, target, loss_scale };
-    let trained = lessons.train(backend, (&model.members, &shares), &settings, profile, report)?;
+    let now = Instant::now();
+    let by_share =
+        |share| Some(now + settings.deadline?.saturating_duration_since(now).mul_f64(share));
+    let [for_members, deadline] = TIME_SHARES.map(by_share);
+    let hurried = Settings { deadline: for_members, ..settings.clone() };
+    let results = lessons.train(backend, (&model.members, &shares), &hurried, profile, report);
+    let (leaderboard, trained) = if settings.is_sweep {
+        let (leaderboard, best) = sweep::ranked(&settings, results)?;
+        model = model.only(leaderboard[0].member - 1, &settings)?;
+        (leaderboard, vec![best])
+    } else {
+        (vec![], results.into_iter().collect::<Result<_>>()?)
+    };
     let (histories, predictions): (Vec<_>, _) =
         trained.into_iter().map(|x| (x.history, x.predictions)).unzip();
     let (lessons, shares, targets) = (&lessons, &shares[..], &data.targets[..]);
-    let trial = Trial { backend, model: &model, lessons, shares, is_cross_validated, targets };
+    let trial =
+        Trial { backend, model: &model, lessons, shares, is_cross_validated, targets, deadline };
     let verdict = trial.verdict(predictions)?;
     profile.lap(Stage::Validation);
 
@@ -131,7 +153,7 @@ pub fn fit(
     }
     // That suits one member. Averaging softens the probabilities too, so the model needs less.
     model.temperature = verdict.as_ref().map_or(1.0, |verdict| verdict.temperature.sqrt());
-    Ok(Fitted { model, histories, verdict })
+    Ok(Fitted { model, histories, verdict, leaderboard })
 }
 
 fn divide_steps(

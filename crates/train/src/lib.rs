@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod baselines;
+mod budget;
 mod demand;
 mod ensemble;
 mod epochs;
@@ -23,6 +24,7 @@ mod run_folder;
 mod scorer;
 mod settings;
 mod split;
+mod sweep;
 mod trainer;
 mod verdict;
 mod weights;
@@ -42,6 +44,7 @@ pub use predictor::Predictor;
 pub use profile::{Profile, Stage};
 pub use run_folder::RunFolder;
 pub use settings::{Distance, OptimizerKind, Recipe, Schedule, Settings};
+pub use sweep::Entry;
 pub use trainer::Trainer;
 pub use verdict::Verdict;
 pub use weights::{load_weights, save_weights};

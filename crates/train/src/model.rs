@@ -9,6 +9,7 @@ use crate::examples::upload;
 use crate::front::Front;
 use crate::network::HOST_COPIES_OF_WEIGHTS;
 use crate::scorer::{Rows, Scorer};
+use crate::weights::copy_weights;
 use crate::{
     Demand, Network, Predictions, Predictor, Recipe, Result, Scores, Settings, weight_bytes,
 };
@@ -45,10 +46,20 @@ impl Model {
             let is_alone = members == 1 && front.is_none();
             let own =
                 if is_alone { parameters.clone() } else { parameters.at("members").at(index) };
-            Network::within(own, settings, front.clone(), &widths)
+            Network::within(own, &settings.of_member(index), front.clone(), &widths)
         };
         let members = (0..members).map(member).collect::<Result<_>>()?;
         Ok(Self { encoding, parameters, front, members, temperature: 1.0 })
+    }
+
+    /// A model of one of the members alone.
+    pub(crate) fn only(&self, index: usize, settings: &Settings) -> Result<Self> {
+        let (inputs, ramps) = (self.encoding.width(), self.front.as_ref().map_or(0, Front::ramps));
+        let settings = Settings { members: 1, ..settings.clone() };
+        let alone = Self::new(self.encoding.clone(), &settings, |x| Front::new(x, inputs, ramps))?;
+        copy_weights(&self.parameters.at("front"), &alone.parameters.at("front"))?;
+        copy_weights(&self.members[index].parameters, &alone.members[0].parameters)?;
+        Ok(alone)
     }
 
     /// How samples become this model's inputs and targets.

@@ -9,6 +9,7 @@ use rushlight_nn::{Activation, Average, Mlp, Module, Optimizer, Parameters, Pass
 
 use crate::ensemble::{Ensemble, Vote};
 use crate::front::Front;
+use crate::weights::copy_weights;
 use crate::{Distance, Examples, Learner, Objective, Result, Settings};
 
 /// The weights, the best ones so far, and the copies made in loading and saving them.
@@ -61,9 +62,7 @@ impl Network {
         if let Some(horizon) = settings.averaging {
             // A twin takes the steps, and this network is its average.
             let twin = self.twin(settings)?;
-            for (to, from) in twin.parameters.all().iter().zip(self.parameters.all()) {
-                to.set(from.value()?)?;
-            }
+            copy_weights(&self.parameters, &twin.parameters)?;
             let decay = 1.0 - (horizon * steps as f64).max(1.0).recip();
             let average = Average::exponential(&twin.parameters, decay)?.kept_in(&self.parameters);
             loss = twin.loss(examples, settings, batch)?;

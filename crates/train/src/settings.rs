@@ -1,5 +1,7 @@
 //! The choices that shape a run of the command line, and their defaults.
 
+use std::time::Instant;
+
 use rushlight_autograd::Tensor;
 use rushlight_nn::{Activation, Adam, AdamW, Gradient, Muon, Optimizer, RmsProp, Sgd, schedule};
 
@@ -63,6 +65,10 @@ pub struct Settings {
     pub recipe: Recipe,
     /// The networks whose answers are averaged: at least one.
     pub members: usize,
+    /// Whether they have drawn settings instead, and only the best is kept.
+    pub is_sweep: bool,
+    /// When the run must be over.
+    pub deadline: Option<Instant>,
     /// The widths between the input and the output.
     pub hidden: Vec<usize>,
     /// The function between layers.
@@ -107,6 +113,8 @@ impl Default for Settings {
         Self {
             recipe: Recipe::Plain,
             members: 1,
+            is_sweep: false,
+            deadline: None,
             hidden: Vec::new(),
             activation: Activation::Relu,
             dropout: 0.0,
@@ -158,6 +166,12 @@ impl Settings {
         }
     }
 
+    /// Those of the member with this index, which has its own order and masks.
+    pub(crate) fn of_member(&self, index: usize) -> Self {
+        let own = if self.is_sweep { crate::sweep::drawn(self, index) } else { self.clone() };
+        Self { seed: self.seed.wrapping_add((index as u64) << 32), ..own }
+    }
+
     /// Enough to bring a linear model near its best on so many rows.
     pub(crate) fn for_linear_baseline(rows: usize) -> Self {
         const BATCH: usize = 128;
@@ -199,47 +213,53 @@ impl Settings {
 
     fn rule(&self, rate: Tensor) -> Box<dyn Optimizer> {
         let momentum = |usual| self.momentum.unwrap_or(usual);
-        let decay = |usual| self.weight_decay.unwrap_or(usual);
+        let weight_decay = self.decay();
         match self.optimizer {
             OptimizerKind::AdamW => {
                 let usual = AdamW::new(rate);
                 let second = if self.recipe == Recipe::Table { 0.95 } else { usual.betas.1 };
                 let betas = (momentum(usual.betas.0), second);
-                Box::new(AdamW { betas, weight_decay: decay(usual.weight_decay), ..usual })
+                Box::new(AdamW { betas, weight_decay, ..usual })
             }
             OptimizerKind::Adam => {
                 let usual = Adam::new(rate);
                 Box::new(Adam {
                     betas: (momentum(usual.betas.0), usual.betas.1),
-                    weight_decay: decay(0.0),
+                    weight_decay,
                     ..usual
                 })
             }
             OptimizerKind::Sgd | OptimizerKind::Nesterov => {
                 let nesterov = self.optimizer == OptimizerKind::Nesterov;
-                Box::new(Sgd { rate, momentum: momentum(0.9), nesterov, weight_decay: decay(0.0) })
+                Box::new(Sgd { rate, momentum: momentum(0.9), nesterov, weight_decay })
             }
-            OptimizerKind::RmsProp => Box::new(RmsProp {
-                momentum: momentum(0.0),
-                weight_decay: decay(0.0),
-                ..RmsProp::new(rate)
-            }),
+            OptimizerKind::RmsProp => {
+                Box::new(RmsProp { momentum: momentum(0.0), weight_decay, ..RmsProp::new(rate) })
+            }
             OptimizerKind::Muon => {
                 let usual = Muon::new(rate);
-                Box::new(Muon {
-                    momentum: momentum(usual.momentum),
-                    weight_decay: decay(usual.weight_decay),
-                    ..usual
-                })
+                Box::new(Muon { momentum: momentum(usual.momentum), weight_decay, ..usual })
             }
         }
     }
 
-    fn rate(&self, steps: u64) -> Tensor {
-        let peak = self.rate.unwrap_or(match self.optimizer {
+    pub(crate) fn peak_rate(&self) -> f64 {
+        self.rate.unwrap_or(match self.optimizer {
             OptimizerKind::Sgd | OptimizerKind::Nesterov | OptimizerKind::Muon => 2e-2,
             OptimizerKind::AdamW | OptimizerKind::Adam | OptimizerKind::RmsProp => 2e-3,
-        });
+        })
+    }
+
+    pub(crate) fn decay(&self) -> f64 {
+        self.weight_decay.unwrap_or(match self.optimizer {
+            OptimizerKind::AdamW => AdamW::new(0.0).weight_decay,
+            OptimizerKind::Muon => Muon::new(0.0).weight_decay,
+            _ => 0.0,
+        })
+    }
+
+    fn rate(&self, steps: u64) -> Tensor {
+        let peak = self.peak_rate();
         let rate = match self.schedule {
             Schedule::Constant => schedule::constant(peak),
             Schedule::Cosine => schedule::cosine(peak, steps),

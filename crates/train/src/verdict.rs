@@ -1,5 +1,7 @@
 //! How good a model is on rows that it did not learn from, and what looks wrong.
 
+use std::time::Instant;
+
 use rushlight_autograd::Precision;
 use rushlight_engine::Backend;
 use serde::Serialize;
@@ -55,6 +57,8 @@ pub struct Trial<'a> {
     pub is_cross_validated: bool,
     /// Of all the examples.
     pub targets: &'a [f64],
+    /// When the baselines must be trained by.
+    pub deadline: Option<Instant>,
 }
 
 impl Trial<'_> {
@@ -94,7 +98,8 @@ impl Trial<'_> {
             temperature,
         };
         if model.recipe() == Recipe::Table {
-            let linear = Linear::train(self.backend, self.lessons, shares, &model.encoding)?;
+            let linear =
+                Linear::train(self.backend, self.lessons, shares, &model.encoding, self.deadline)?;
             verdict.constant = baselines::constant(shares, self.targets, self.lessons.target);
             verdict.linear = linear.as_ref().map(|linear| linear.scores);
             verdict.warnings.extend(verdict.warning(linear));

@@ -28,6 +28,11 @@ pub fn load_weights(parameters: &Parameters, path: impl AsRef<Path>) -> Result<(
     WeightsFile::read(path.as_ref())?.load_into(parameters)
 }
 
+/// Between two models of one shape.
+pub fn copy_weights(from: &Parameters, to: &Parameters) -> Result<()> {
+    Ok(to.all().iter().zip(from.all()).try_for_each(|(to, from)| to.set(from.value()?))?)
+}
+
 pub fn serialize(
     parameters: &Parameters,
     metadata: Option<HashMap<String, String>>,

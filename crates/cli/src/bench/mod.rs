@@ -12,7 +12,7 @@ use clap::{Args, Subcommand};
 use rushlight_autograd::Precision;
 use rushlight_bench::{Benchmark, Section, Settings, Subject, Suite};
 
-use crate::flags::BackendFlags;
+use crate::flags::{BackendFlags, duration};
 use crate::page::PageFile;
 use crate::terminal::{self, figure};
 
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1000..=1 << 28))]
     size: Option<u32>,
     /// About how long to time each case [default: 0.04, and 1 for bench train]
-    #[arg(long, global = true, value_name = "S", allow_negative_numbers = true, value_parser = seconds)]
+    #[arg(long, global = true, value_name = "S", allow_negative_numbers = true, value_parser = duration)]
     seconds: Option<Duration>,
     #[command(flatten)]
     backend: BackendFlags,
@@ -54,13 +54,6 @@ enum Command {
     Divergence,
     /// Offloading and overlapping a job's stages, against Amdahl's law
     Pipeline,
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    text.parse()
-        .ok()
-        .and_then(|x| Duration::try_from_secs_f64(x).ok())
-        .ok_or("expected a number of seconds")
 }
 
 pub fn run(
