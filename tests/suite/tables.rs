@@ -291,6 +291,14 @@ fn without_a_header_the_target_may_be_left_out_and_every_row_gets_a_prediction()
 }
 
 #[test]
+fn a_lone_empty_cell_is_a_row_to_predict_for() {
+    let sandbox = with("x,y\n1.5,a\n2.5,b\n");
+    sandbox.run(&format!("train t.csv {QUICK}"));
+    sandbox.write("rows.csv", "x\r\n1\r\n\"\"\r\n2\r\n\r\n");
+    assert_eq!(sandbox.json("predict run rows.csv")["prediction"].as_array().unwrap().len(), 3);
+}
+
+#[test]
 fn a_date_order_is_settled_once_and_never_guessed() {
     let sandbox = with("when,y\n01/02/2024,1.5\n03/04/2024,2.5\n05/06/2024,9\n");
     sandbox.fails("train t.csv", 1, "line 2, column `when`: `01/02/2024` is not clear: its day or");

@@ -16,6 +16,7 @@ mod idx;
 mod moment;
 mod npz;
 mod number;
+#[cfg(feature = "parquet")]
 mod parquet;
 mod sample;
 mod samples;

@@ -1,6 +1,7 @@
 //! Reads Parquet files.
 
 use std::fs::File;
+use std::io::Read;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
@@ -16,10 +17,15 @@ use crate::error::quoted;
 use crate::spellings::Grid;
 use crate::table::{Block, Blocks, Unread, Wanted};
 
-pub const MAGIC: &[u8] = b"PAR1";
 const CELLS_PER_BLOCK: usize = 1 << 17;
 /// Beyond this, not every whole number is an f64, and a code must stay text.
 const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
+/// Whether the file starts as Parquet does.
+pub fn is_in(mut file: &File) -> bool {
+    let mut start = [0; 4];
+    file.read_exact(&mut start).is_ok() && start == *b"PAR1"
+}
 
 #[derive(Debug)]
 pub struct Parquet {

@@ -1,13 +1,11 @@
 //! Where data comes from: a name, a folder or a file.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rushlight_datasets::Dataset;
 
 use crate::error::{Blame, Result};
 use crate::file::{self, Bytes, STANDARD_INPUT};
-use crate::parquet::{self, Parquet};
 use crate::samples::{Content, Samples};
 use crate::table::{Format, Table};
 use crate::text::Text;
@@ -112,10 +110,10 @@ fn table(format: Result<Format, String>, reading: &Reading) -> Result<Content, S
 }
 
 fn open(path: &Path, reading: &Reading) -> Result<Format, String> {
-    let (file, mut start) = (file::seekable(path).map_err(|error| error.to_string())?, Vec::new());
-    (&file).take(parquet::MAGIC.len() as u64).read_to_end(&mut start).map_err(file::damaged)?;
-    Ok(match start == parquet::MAGIC {
-        true => Format::Parquet(Parquet::open(file)?),
-        false => Format::Text(Text::open(Bytes::File(file), reading)?),
-    })
+    let file = file::seekable(path).map_err(|error| error.to_string())?;
+    #[cfg(feature = "parquet")]
+    if crate::parquet::is_in(&file) {
+        return crate::parquet::Parquet::open(file).map(Format::Parquet);
+    }
+    Text::open(Bytes::File(file), reading).map(Format::Text)
 }

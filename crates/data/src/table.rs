@@ -6,7 +6,6 @@ use crate::cell::Names;
 use crate::column::{Column, Places};
 use crate::error::{quoted, some_of};
 use crate::habits::Habits;
-use crate::parquet::Parquet;
 use crate::text::{Dialect, Text};
 
 /// The blocks that each thread has in memory at once.
@@ -50,7 +49,8 @@ impl Block {
 #[derive(Debug)]
 pub enum Format {
     Text(Text),
-    Parquet(Parquet),
+    #[cfg(feature = "parquet")]
+    Parquet(crate::parquet::Parquet),
 }
 
 /// Named columns, with at least one row.
@@ -72,7 +72,11 @@ impl Table {
 
     /// `None` for a format that has no choices.
     pub fn dialect(&self) -> Option<&Dialect> {
-        if let Format::Text(text) = &self.format { Some(&text.dialect) } else { None }
+        match &self.format {
+            Format::Text(text) => Some(&text.dialect),
+            #[cfg(feature = "parquet")]
+            Format::Parquet(_) => None,
+        }
     }
 
     /// Whether the names are the file's own. Otherwise they are positions from 1.
@@ -84,6 +88,7 @@ impl Table {
     pub fn notes(&self) -> Vec<String> {
         match &self.format {
             Format::Text(text) => text.notes(),
+            #[cfg(feature = "parquet")]
             Format::Parquet(parquet) => parquet.notes(),
         }
     }
@@ -143,6 +148,7 @@ impl Format {
     fn blocks(&self) -> Result<Blocks<'_>, String> {
         match self {
             Self::Text(text) => text.blocks(),
+            #[cfg(feature = "parquet")]
             Self::Parquet(parquet) => parquet.blocks(),
         }
     }

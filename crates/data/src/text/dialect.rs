@@ -80,7 +80,10 @@ pub fn punctuation(start: &[u8], reading: &Reading) -> Result<Punctuation, Strin
     let delimiter = reading.delimiter.or(usual.map(|x| x.dialect.delimiter as u8));
     let delimiter =
         delimiter.or_else(|| known[..RARE_DELIMITERS].iter().copied().find(splits_evenly));
-    Ok(with(
-        delimiter.or(sniffed.map(|x| x.delimiter).filter(|x| known.contains(x))).unwrap_or(b','),
-    ))
+    let delimiter =
+        delimiter.or(sniffed.map(|x| x.delimiter).filter(|x| known.contains(x))).unwrap_or(b',');
+    if quote == delimiter || quote == b' ' {
+        return Err("the quote can be neither the delimiter nor a space".to_owned());
+    }
+    Ok(with(delimiter))
 }

@@ -159,9 +159,11 @@ impl Text {
         let mut spans = Vec::with_capacity(text.len().min(records.len() * width));
         let (mut lines, mut extra) = (Vec::new(), String::new());
         for Record { line, bytes } in records {
-            let start = spans.len();
+            let (start, is_blank) =
+                (spans.len(), text[bytes.clone()].trim_matches([' ', '\r']).is_empty());
             self.punctuation.cells(&text, bytes, &mut extra, &mut spans);
-            let is_row = self.is_row(line, &spans[start..], |span| spelled(span, &text, &extra))?;
+            let is_row = !is_blank
+                && self.is_row(line, &spans[start..], |span| spelled(span, &text, &extra))?;
             spans.truncate(if is_row { start + width } else { start });
             lines.extend(is_row.then_some(line));
         }
@@ -185,8 +187,7 @@ impl Text {
         let is_empty = |cells: &[Span]| cells.iter().all(|(start, end)| start == end);
         let (found, width, first) = (cells.len(), self.names.len(), self.first_line);
         if is_empty(cells) {
-            // In a table of one column, a blank line is not a row either.
-            return Ok(self.keep_empty_rows && found >= width.max(2));
+            return Ok(self.keep_empty_rows && found >= width);
         }
         if found < width || !is_empty(&cells[width..]) {
             return Err(format!("line {line} has {found} cells, but line {first} has {width}"));
