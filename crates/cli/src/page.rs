@@ -1,9 +1,9 @@
 //! A page of HTML that needs no other file. Text put into it stays text.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rushlight_train::stage;
 use tempfile::NamedTempFile;
 
 use crate::terminal::Table;
@@ -72,24 +72,19 @@ impl PageFile {
     pub fn reserve(path: &Path) -> Result<Self> {
         ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
         let file = Self { path: path.to_owned() };
-        file.draft()?;
+        file.draft("")?;
         Ok(file)
     }
 
     /// What the path held is kept until the page is whole.
     pub fn save(self, page: &Page) -> Result<()> {
-        let mut draft = self.draft()?;
-        let saved =
-            draft.write_all(page.0.as_bytes()).and_then(|()| Ok(draft.persist(&self.path)?));
-        saved.map(drop).with_context(|| self.failure())
+        let saved = self.draft(page.html())?.persist(&self.path);
+        saved.map(drop).map_err(|failed| failed.error).with_context(|| self.failure())
     }
 
-    fn draft(&self) -> Result<NamedTempFile> {
+    fn draft(&self, html: &str) -> Result<NamedTempFile> {
         let folder = self.path.parent().unwrap_or(Path::new(""));
-        // Unlike a temporary file's, its permissions are the user's usual ones.
-        let draft =
-            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path));
-        draft.with_context(|| self.failure())
+        stage(folder, html.as_bytes()).with_context(|| self.failure())
     }
 
     fn failure(&self) -> String {

@@ -47,4 +47,6 @@ pub use settings::{Distance, OptimizerKind, Recipe, Schedule, Settings};
 pub use sweep::Entry;
 pub use trainer::Trainer;
 pub use verdict::Verdict;
+#[doc(hidden)]
+pub use weights::stage;
 pub use weights::{load_weights, save_weights};
