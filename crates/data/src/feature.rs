@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::cell::{Names, distinct, is_missing, truth};
 use crate::column::Column;
-use crate::error::quoted;
 use crate::habits::Evidence;
 use crate::moment::{DateOrder, Moment};
 use crate::number::{Notation, plain};
@@ -44,15 +43,8 @@ impl Feature {
             Kind::Number => {
                 let notation = evidence.fit_notation(survey)?;
                 let numbers = column.numbers(&notation)?;
-                let scaling = Scaling::fit(numbers.iter().copied());
-                if !scaling.is_finite() {
-                    return Err(format!(
-                        "{} holds numbers too large to train on",
-                        quoted(&column.name)
-                    ));
-                }
+                let scaling = Scaling::of_column(&column.name, &numbers, choices.unscaled)?;
                 let marks_missing = choices.mark_missing && numbers.iter().any(|x| x.is_nan());
-                let scaling = if choices.unscaled { Scaling::NONE } else { scaling };
                 Self::Number { notation, scaling, marks_missing }
             }
             Kind::Boolean => Self::Boolean,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::quoted;
+
 /// `(x - centre) / scale`, in f64, so that a large offset costs no precision.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scaling {
@@ -18,6 +20,15 @@ impl Scaling {
     /// The mean and deviation of those `values` that are not NaN. A constant is only centred.
     pub(crate) fn fit(values: impl Iterator<Item = f64> + Clone) -> Self {
         Self::fit_counted(values.filter(|value| !value.is_nan()).map(|value| (value, 1.0)))
+    }
+
+    /// For the `numbers` of the column `name`. Those too large to scale are refused even if `unscaled`.
+    pub(crate) fn of_column(name: &str, numbers: &[f64], unscaled: bool) -> Result<Self, String> {
+        let scaling = Self::fit(numbers.iter().copied());
+        if !scaling.is_finite() {
+            return Err(format!("{} holds numbers too large to train on", quoted(name)));
+        }
+        Ok(if unscaled { Self::NONE } else { scaling })
     }
 
     pub(crate) fn fit_bytes(bytes: &[u8]) -> Self {

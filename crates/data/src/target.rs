@@ -126,12 +126,8 @@ impl Target {
             return Ok((Self::Classes { name, labels }, vec![]));
         }
         let (numbers, notation) = numbers()?;
-        let scaling = Scaling::fit(numbers.iter().copied());
-        if !scaling.is_finite() {
-            return Err(format!("{shown} holds numbers too large to train on"));
-        }
+        let scaling = Scaling::of_column(&name, &numbers, choices.unscaled)?;
         notes.push(format!("predicting {shown} as a number{hint}"));
-        let scaling = if choices.unscaled { Scaling::NONE } else { scaling };
         let is_non_negative = !numbers.iter().any(|&x| x < 0.0);
         Ok((Self::Number { name, scaling, notation, is_non_negative }, numbers))
     }
