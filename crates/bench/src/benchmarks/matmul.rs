@@ -2,7 +2,7 @@
 
 use candle_core::Tensor as Data;
 use rayon::prelude::*;
-use rushlight_autograd::{Precision, Tensor, grad};
+use rushlight_autograd::{Precision, Tensor};
 use rushlight_engine::{Backend, Step};
 use rushlight_train::Result;
 
@@ -45,7 +45,7 @@ pub fn run(lab: &mut Lab) -> Result<()> {
         for &precision in &precisions {
             for (pass, products) in PASSES {
                 let case = layer.case(pass, products, precision);
-                let results = recorded([&x, &weight, &slope])?;
+                let results = recorded([&x, &weight, &slope]);
                 let backend = lab.backend.with_precision(precision);
                 lab.measure(
                     &case,
@@ -76,7 +76,7 @@ fn precompile(backend: &Backend, shapes: &[[usize; 3]], precisions: &[Precision]
     for &[rows, depth, cols] in shapes {
         let [x, weight, slope] =
             [[rows, depth], [cols, depth], [rows, cols]].map(|x| zeros(&x, backend.device()));
-        let results = recorded([&x?, &weight?, &slope?])?;
+        let results = recorded([&x?, &weight?, &slope?]);
         for (_, products) in PASSES {
             let updates = stores(backend, &results[..products])?;
             steps.extend(precisions.iter().map(|&x| (backend.with_precision(x), updates.clone())));
@@ -88,11 +88,9 @@ fn precompile(backend: &Backend, shapes: &[[usize; 3]], precisions: &[Precision]
 }
 
 /// The output, and the gradients of the input and the weights.
-fn recorded(operands: [&Data; 3]) -> Result<Vec<Tensor>> {
+fn recorded(operands: [&Data; 3]) -> [Tensor; 3] {
     let [x, weight, slope] = operands.map(|values| Tensor::from_candle(values.clone()));
-    let output = x.matmul(&weight.t());
-    let gradients = grad(&(&output * slope).sum(..), [&x, &weight])?;
-    Ok([vec![output], gradients].concat())
+    [x.matmul(&weight.t()), slope.matmul(&weight), slope.t().matmul(&x)]
 }
 
 /// Row-major operands. `slope` is the gradient of the output.
