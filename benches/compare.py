@@ -52,13 +52,14 @@ def bench(options: argparse.Namespace, *flags: object) -> str:
 
 def standard(name: str, options: argparse.Namespace) -> Task:
     timing = json.loads(bench(options, "--workload", name, "--seconds", 0, "--precision", "bf16"))
-    return Task(name, tuple(timing["widths"]), timing["batch"])
+    return Task(name, tuple(timing["widths"]), timing["batch"], members=options.members)
 
 
 def time_rushlight(task: Task, options: argparse.Namespace) -> float:
     flags = ["--widths", ",".join(map(str, task.widths)), "--batch", task.batch, "--lr", RATE]
     flags += ["--activation", task.activation, "--optimizer", task.optimizer]
     flags += ["--dropout", task.dropout, "--precision", options.precision]
+    flags += ["--members", task.members]
     flags += [] if task.loss == "cross-entropy" else ["--loss", task.loss]
     return float(json.loads(bench(options, *flags, "--seconds", options.seconds))["us_per_step"])
 
@@ -102,6 +103,7 @@ def main() -> None:
         help="workloads, `composed` or `predict`; by default, the workloads that suit the device",
     )
     parser.add_argument("--drawn", type=int, metavar="SEED", help="ten random networks instead")
+    parser.add_argument("--members", type=int, default=1, help="of a workload, against JAX's vmap")
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], default="f32")
@@ -110,7 +112,8 @@ def main() -> None:
     parser.add_argument("--programs", type=Path, default=HERE.parent / "target/release")
     options = parser.parse_args()
 
-    peers = {name: Peer(name, options) for name in options.peers.split(",")}
+    names = options.peers.split(",") if options.members == 1 else ["jax"]
+    peers = {name: Peer(name, options) for name in names}
     tasks = [] if options.drawn is None else drawn(options.drawn)
     usual = [] if tasks else WORKLOADS[: -1 if options.device == "cpu" else None]
     for name in options.names or usual:

@@ -127,7 +127,14 @@ def runner(task: Task, precision: str, unroll: int) -> Run:
     if task.kind == "residual":
         x, layers = jax.random.randint(x_key, x.shape, 0, CATEGORIES), initial_residual(task)
     state = (layers, optimizer.init(layers), key)
-    compiled = jax.jit(steps, donate_argnums=0).lower(state, x, y, order).compile()
+    all_steps = steps
+    if task.members > 1:
+        state = jax.tree.map(lambda leaf: jnp.stack([leaf] * task.members), state)
+        keys = jax.random.split(order_key, task.members)
+        order = jax.vmap(lambda key: jax.random.permutation(key, order.ravel()))(keys)
+        order = order.reshape(task.members, STEPS, task.batch)
+        all_steps = jax.vmap(steps, in_axes=(0, None, None, 0))
+    compiled = jax.jit(all_steps, donate_argnums=0).lower(state, x, y, order).compile()
 
     def run(calls: int) -> float:
         nonlocal state

@@ -35,12 +35,14 @@ class Task:
     # "mlp"; "autoencoder", whose target is its input; "residual", with an embedding for each input
     # and a block for each hidden width but the first; or "predict", a forward pass over the batch.
     kind: str = "mlp"
+    # Copies with weights and orders of their own, which all take each step.
+    members: int = 1
 
     def flops(self) -> float:
         weights = [inputs * outputs for inputs, outputs in pairwise(self.widths)]
         if self.kind != "mlp":
             return 2.0 * self.batch * sum(weights) if self.kind == "predict" else math.nan
-        return 2.0 * self.batch * (3 * sum(weights) - weights[0])
+        return 2.0 * self.members * self.batch * (3 * sum(weights) - weights[0])
 
     def is_standard(self) -> bool:
         return self == Task(self.name, self.widths, self.batch)

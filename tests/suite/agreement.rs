@@ -36,6 +36,7 @@ shapes! {
     partial_sums_of_a_deep_network: (&[7, 60, 60, 60, 60, 2], 2120, Activation::Tanh, 0.1),
     shared_sums: (&[1150, 20, 700, 6], 43, Activation::Tanh, 0.0),
     largest_tiles: (&[270, 1700, 3], 1900, Activation::Tanh, 0.0),
+    several_tiles_to_a_block: (&[70, 2100, 3], 2040, Activation::Tanh, 0.0),
     long_sums: (&[9, 300, 220, 3], 2100, Activation::Tanh, 0.0),
     wide_layers: (&[515, 601, 530, 10], 33, Activation::Relu, 0.0),
     wide_layers_with_dropout: (&[20, 600, 600, 600], 24, Activation::Gelu, 0.1),

@@ -17,7 +17,12 @@ fn networks_compile() {
         let network = Network::random(widths, batch, activation, dropout);
         let updates = AdamW::new(1e-3).minimize(&network.loss, &network.parameters).unwrap();
         let (precision, capability) = (Precision::ALL[index % 3], CAPABILITIES[index % 2]);
-        let source = compile_without_device(&[network.loss], &updates, precision, capability);
+        let source = compile_without_device(
+            &[network.loss],
+            &updates,
+            precision,
+            (capability, 1 + index % 5 / 4 * 63),
+        );
         assert!(
             source.unwrap_or_else(|error| panic!("{widths:?}: {error}")).contains("void phase0(")
         );
@@ -35,7 +40,7 @@ fn random_graphs_compile() {
             &outputs,
             &updates,
             Precision::ALL[seed as usize % 3],
-            CAPABILITIES[1],
+            (CAPABILITIES[1], 1),
         );
         assert!(
             source.unwrap_or_else(|error| panic!("seed {seed}: {error}")).contains("void phase0(")
@@ -54,6 +59,6 @@ fn a_joined_and_averaged_network_compiles() {
     let loss = mlp.with_dropout(0.2).forward(&joined, &mut Pass::training()).square().mean(..);
     let average = Average::exponential(&parameters, 0.99).unwrap();
     let updates = AdamW::new(1e-3).averaged(&average).minimize(&loss, &parameters).unwrap();
-    let source = compile_without_device(&[loss], &updates, Precision::Tf32, CAPABILITIES[1]);
+    let source = compile_without_device(&[loss], &updates, Precision::Tf32, (CAPABILITIES[1], 6));
     assert!(source.unwrap().contains("void phase0("));
 }

@@ -9,6 +9,7 @@ mod download;
 mod formats;
 #[cfg(feature = "cuda")]
 mod kernels;
+mod members;
 mod network;
 mod ops;
 mod optimizers;

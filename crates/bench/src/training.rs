@@ -21,6 +21,8 @@ pub struct Timing {
     pub widths: Vec<usize>,
     /// Its batch.
     pub batch: usize,
+    /// The copies that each step trains.
+    pub members: usize,
     /// The device's name.
     pub device: String,
     /// The precision's name.
@@ -31,7 +33,7 @@ pub struct Timing {
     pub us_per_step: f64,
     /// Half the distance between their quartiles, as a share of the median.
     pub spread: f64,
-    /// At that median.
+    /// Over all members, at that median.
     pub rows_per_second: f64,
     /// Of matrix products alone, at that median.
     pub gflops: f64,
@@ -60,13 +62,14 @@ pub fn time_training(
         workload: workload.name.clone(),
         widths: workload.widths.clone(),
         batch: workload.batch,
+        members: settings.members,
         device: backend.device_name(),
         precision: backend.precision().to_string(),
         executor: backend.executor().to_string(),
         us_per_step: median * 1e6,
         spread,
-        rows_per_second: workload.batch as f64 / median,
-        gflops: workload.flops() / median / 1e9,
+        rows_per_second: (workload.batch * settings.members) as f64 / median,
+        gflops: workload.flops() * settings.members as f64 / median / 1e9,
         first_step_seconds: training.first_step_seconds,
         first_loss: training.first_loss,
         last_loss: training.last_loss,
@@ -74,12 +77,13 @@ pub fn time_training(
     })
 }
 
-/// A network that has taken its first step.
+/// Networks that have taken their first step.
 pub struct Training {
     backend: Backend,
     learner: Learner,
     batch: usize,
     batches: usize,
+    members: usize,
     first_step_seconds: f64,
     first_loss: f32,
     last_loss: f32,
@@ -98,9 +102,15 @@ impl Training {
     ) -> Result<Self> {
         let (inputs, outputs, rows) =
             (widths[0], widths[widths.len() - 1], batch.saturating_mul(batches));
-        let settings =
-            Settings { hidden: widths[1..widths.len() - 1].to_vec(), ..settings.clone() };
-        let network = Network::new(&settings, inputs, outputs)?;
+        let member = |index| Settings {
+            hidden: widths[1..widths.len() - 1].to_vec(),
+            batch: Some(*batch),
+            seed: settings.seed.wrapping_add(index as u64),
+            ..settings.clone()
+        };
+        let settings: Vec<_> = (0..settings.members).map(member).collect();
+        let networks = settings.iter().map(|settings| Network::new(settings, inputs, outputs));
+        let networks = networks.collect::<Result<Vec<_>>>()?;
         check_host_memory(rows.saturating_mul(inputs + outputs).saturating_mul(size_of::<f32>()))?;
         let features =
             Features { rows, values: Values::F32(noise(rows * inputs, 0)), scaling: Scaling::NONE };
@@ -111,38 +121,49 @@ impl Training {
 
         let (start, batch) = (Instant::now(), *batch);
         let data = Examples::upload(backend, features, targets, objective)?;
-        let mut learner = network.learner(backend, &data, &settings, (batch, u64::MAX))?;
-        let first_loss = learner.learn(&Order::sequential(batch, backend)?)?[0];
+        let members = networks.iter().zip(&settings).map(|(network, own)| (network, own, rows));
+        let mut learner = Learner::new(backend, &data, members)?;
+        let first_loss = learner.learn_alike(&Order::sequential(batch, backend)?)?[0];
         let (backend, first_step_seconds) = (backend.clone(), start.elapsed().as_secs_f64());
-        let last_loss = first_loss;
-        Ok(Self { backend, learner, batch, batches, first_step_seconds, first_loss, last_loss })
+        let (members, last_loss) = (networks.len(), first_loss);
+        Ok(Self {
+            backend,
+            learner,
+            batch,
+            batches,
+            members,
+            first_step_seconds,
+            first_loss,
+            last_loss,
+        })
     }
 
     /// Takes the first batch again, and returns its loss.
     pub fn repeat_first_batch(&mut self) -> Result<f32> {
-        Ok(self.learner.learn(&Order::sequential(self.batch, &self.backend)?)?[0])
+        Ok(self.learner.learn_alike(&Order::sequential(self.batch, &self.backend)?)?[0])
     }
 
     /// Of one step.
     pub fn time(&mut self, duration: Duration) -> Result<Seconds> {
-        let mut order = Order::sequential(1, &self.backend)?;
+        let (mut orders, mut ordered_steps) = (vec![], 0);
         clock::sample(duration, |steps| {
-            if order.count() != steps * self.batch {
-                let passes = steps.div_ceil(self.batches);
-                order = shuffled_passes(self.batch * self.batches, passes, &self.backend)?;
-                order = order.slice(0..steps * self.batch)?;
+            if std::mem::replace(&mut ordered_steps, steps) != steps {
+                let order = |member| self.shuffled_passes(member as u64, steps).map(Some);
+                orders = (0..self.members).map(order).collect::<Result<_>>()?;
             }
             let start = Instant::now();
-            self.last_loss = self.learner.learn(&order)?.pop().expect("an order has a row");
+            self.last_loss = self.learner.learn(&orders)?[0][steps - 1];
             Ok(start.elapsed())
         })
     }
-}
 
-fn shuffled_passes(rows: usize, passes: usize, backend: &Backend) -> Result<Order> {
-    let mut order: Vec<u32> = (0..rows as u32).cycle().take(rows * passes).collect();
-    for (pass, rows) in (0..).zip(order.chunks_exact_mut(rows)) {
-        Key::new(0, pass, 2).shuffle(rows);
+    fn shuffled_passes(&self, seed: u64, steps: usize) -> Result<Order> {
+        let (rows, passes) = (self.batch * self.batches, steps.div_ceil(self.batches));
+        let mut order: Vec<u32> = (0..rows as u32).cycle().take(rows * passes).collect();
+        for (pass, rows) in (0..).zip(order.chunks_exact_mut(rows)) {
+            Key::new(seed, pass, 2).shuffle(rows);
+        }
+        order.truncate(steps * self.batch);
+        Ok(Order::new(order, &self.backend)?)
     }
-    Ok(Order::new(order, backend)?)
 }

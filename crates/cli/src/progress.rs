@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use rushlight_data::Source;
 use rushlight_engine::Backend;
-use rushlight_train::{Epoch, Event, Scores};
+use rushlight_train::{Event, Scores};
 
 use crate::download::{REMOTES, Transfer};
 use crate::terminal::{figure, note};
@@ -54,7 +54,8 @@ pub struct Training<'a> {
     members: usize,
     /// Of each member, once one has started.
     epochs: usize,
-    finished: Option<Epoch<Scores>>,
+    /// The name of the headline score, and its mean over the members after the last epoch.
+    score: Option<(&'static str, f64)>,
 }
 
 impl<'a> Training<'a> {
@@ -65,11 +66,11 @@ impl<'a> Training<'a> {
             start: Instant::now(),
             members,
             epochs: 0,
-            finished: None,
+            score: None,
         }
     }
 
-    pub fn show(&mut self, member: usize, event: Event<Scores>) {
+    pub fn show(&mut self, event: Event<Scores>) {
         match event {
             Event::Started { .. } if self.epochs > 0 => {}
             Event::Started { rows, epochs, batch } => {
@@ -86,41 +87,37 @@ impl<'a> Training<'a> {
                 self.bar
                     .set_length((rows as u64 * self.members as u64).saturating_mul(epochs as u64));
             }
-            Event::Advanced { rows, loss } => {
+            Event::Advanced { epoch, rows, loss } => {
                 self.bar.inc(rows as u64);
-                let epoch = self.finished.as_ref().map_or(1, |x| x.number % self.epochs + 1);
-                self.bar.set_message(self.status(member, epoch, loss));
+                self.bar.set_message(self.status(epoch, loss));
             }
-            Event::Finished(epoch) => {
-                self.finished = Some(epoch.clone());
-                let period = self.epochs.div_ceil(if self.members > 1 { 1 } else { MOST_LINES });
-                if self.bar.is_hidden() && self.epochs.abs_diff(epoch.number).is_multiple_of(period)
-                {
-                    note(&self.status(member, epoch.number, epoch.loss));
+            Event::Finished(epochs) => {
+                let scores = epochs.iter().filter_map(|epoch| Some(epoch.validation?.named()[0]));
+                let name = scores.clone().next().map(|(name, _)| name);
+                self.score = name.map(|name| (name, mean(scores.map(|(_, score)| score))));
+                let (number, period) = (epochs[0].number, self.epochs.div_ceil(MOST_LINES));
+                if self.bar.is_hidden() && self.epochs.abs_diff(number).is_multiple_of(period) {
+                    note(&self.status(number, mean(epochs.iter().map(|epoch| epoch.loss))));
                 }
             }
         }
     }
 
-    fn status(&self, member: usize, epoch: usize, loss: f64) -> String {
-        let member = if self.members > 1 {
-            format!("member {}/{}  ", member + 1, self.members)
-        } else {
-            String::new()
-        };
-        let scores = self.finished.as_ref().and_then(|epoch| epoch.validation);
-        let score = scores
-            .map(|scores| scores.named()[0])
-            .map(|(name, value)| format!("  val {name} {}", figure(value)));
+    fn status(&self, epoch: usize, loss: f64) -> String {
+        let score = self.score.map(|(name, value)| format!("  val {name} {}", figure(value)));
         let (done, all) = (self.bar.position() as f64, self.bar.length().unwrap_or(0) as f64);
         let rate = done / self.start.elapsed().as_secs_f64();
         let left = std::time::Duration::try_from_secs_f64((all - done) / rate).unwrap_or_default();
         let (loss, score, rate) =
             (figure(loss), score.unwrap_or_default(), HumanCount(rate as u64));
         format!(
-            "{member}epoch {epoch}/{}  loss {loss}{score}  {rate} rows/s  {:#} left",
+            "epoch {epoch}/{}  loss {loss}{score}  {rate} rows/s  {:#} left",
             self.epochs,
             HumanDuration(left)
         )
     }
+}
+
+fn mean(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    values.clone().sum::<f64>() / values.count() as f64
 }

@@ -127,8 +127,7 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     profile.lap(Stage::Starting);
 
     let mut progress = progress::Training::new(&backend, job.settings.members);
-    let fitted =
-        fit(&backend, job, &mut profile, &mut |member, event| progress.show(member, event));
+    let fitted = fit(&backend, job, &mut profile, &mut |event| progress.show(event));
     let fitted = fitted.map_err(|error| match error {
         Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
         other => other.into(),

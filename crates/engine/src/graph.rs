@@ -1,7 +1,5 @@
 //! A step's graph, checked, with its inputs and its state listed.
 
-use std::collections::HashSet;
-
 use rushlight_autograd::graph::{Node, Op, topological_order};
 use rushlight_autograd::{Tensor, Variable};
 
@@ -95,12 +93,8 @@ fn inputs(order: &[Tensor]) -> Result<Vec<Input>> {
 }
 
 fn check_updates(updates: &[(Variable, Tensor)], stored: &[Tensor]) -> Result<Vec<Update>> {
-    let mut seen = HashSet::new();
     let check = |(variable, value): &(Variable, Tensor)| {
         let (name, id) = (variable.name(), Node::of(variable).id());
-        if !seen.insert(id) {
-            return mismatch(format!("`{name}` is updated twice"));
-        }
         if variable.shape() != value.shape() {
             let (shape, new) = (variable.shape(), value.shape());
             return mismatch(format!("`{name}` is {shape:?}, but its update is {new:?}"));

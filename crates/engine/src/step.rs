@@ -1,17 +1,22 @@
 //! The compiled step: what users hold, whichever executor is behind it.
 
+use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{DType, Tensor as Data};
-use rushlight_autograd::graph::{Fetch, Node, Slot};
+use rushlight_autograd::graph::Node;
 use rushlight_autograd::{Tensor, Variable};
 
+use crate::fused::Fused;
 use crate::graph::{Input, StepGraph, mismatch};
-use crate::plan::Plan;
-use crate::runner::{Run, Runner};
+use crate::runner::Run;
 use crate::unfused::Unfused;
-use crate::{Backend, Executor, Order, Result, cpu};
+use crate::{Backend, Executor, Order, Result};
+
+/// Variables, each with its value after a step.
+pub type Updates = Vec<(Variable, Tensor)>;
+/// The data of each input, by name.
+pub type Inputs<'a> = &'a [(&'a str, &'a Data)];
 
 /// A function from variables and a batch to outputs and new values of the variables, planned once
 /// and replayed. Within a step every read sees the old values.
@@ -38,12 +43,39 @@ impl Step {
         outputs: &[Tensor],
         updates: &[(Variable, Tensor)],
     ) -> Result<Self> {
-        let graph = StepGraph::new(outputs, updates)?;
-        let engine = match backend.executor() {
-            Executor::Fused => Engine::Fused(Fused::new(&graph, backend)?),
-            Executor::Candle => Engine::Unfused(Unfused::new(&graph, backend)?),
+        Ok(Self::compile_members(backend, &[(outputs.to_vec(), updates.to_vec())])?.remove(0))
+    }
+
+    /// A step for each member's outputs and updates, for [`run_members`](Self::run_members). Members
+    /// that differ only in their variables and stored values share one plan.
+    pub fn compile_members(
+        backend: &Backend,
+        members: &[(Vec<Tensor>, Updates)],
+    ) -> Result<Vec<Self>> {
+        let graphs = members.iter().map(|(outputs, updates)| StepGraph::new(outputs, updates));
+        let graphs = graphs.collect::<Result<Vec<_>>>()?;
+        let mut seen = HashSet::new();
+        let mut updated = graphs.iter().flat_map(|graph| &graph.updates).map(|x| &x.variable);
+        if let Some(twice) = updated.find(|variable| !seen.insert(Node::of(variable).id())) {
+            return mismatch(format!("`{}` is updated twice", twice.name()));
+        }
+        let engines: Vec<_> = match backend.executor() {
+            Executor::Fused => {
+                Fused::for_each(&graphs, backend)?.into_iter().map(Engine::Fused).collect()
+            }
+            Executor::Candle => {
+                let engine = |graph| Unfused::new(graph, backend).map(Engine::Unfused);
+                graphs.iter().map(engine).collect::<Result<_>>()?
+            }
         };
-        Ok(Self { graph, backend: backend.clone(), engine, seed: 0, steps_taken: 0 })
+        let step = |(graph, engine)| Self {
+            graph,
+            backend: backend.clone(),
+            engine,
+            seed: 0,
+            steps_taken: 0,
+        };
+        Ok(graphs.into_iter().zip(engines).map(step).collect())
     }
 
     /// Puts the step's GPU kernels in the cache, so that [`compile`](Self::compile) is then quick. It
@@ -56,7 +88,7 @@ impl Step {
         match (StepGraph::new(outputs, updates)?, backend.executor()) {
             #[cfg(feature = "cuda")]
             (graph, Executor::Fused) if backend.device().is_cuda() => {
-                crate::cuda::Gpu::of(backend)?.precompile(&graph)
+                crate::cuda::Gpu::of(backend, 1)?.precompile(&graph)
             }
             _ => Ok(()),
         }
@@ -79,7 +111,7 @@ impl Step {
     /// other comes back stacked, with a new first axis for the steps.
     ///
     /// Data that is contiguous, on the device, and f32, u8 or u32 is used without a copy.
-    pub fn run(&mut self, data: &[(&str, &Data)]) -> Result<Vec<Data>> {
+    pub fn run(&mut self, data: Inputs) -> Result<Vec<Data>> {
         let rows = data.iter().filter_map(|(_, values)| values.dims().first().copied()).max();
         self.run_in_order(data, &Order::sequential(rows.unwrap_or(1), &self.backend)?)
     }
@@ -90,28 +122,48 @@ impl Step {
     }
 
     /// As [`run`](Self::run), but on the rows that `order` names. They are gathered on the device.
-    pub fn run_in_order(&mut self, data: &[(&str, &Data)], order: &Order) -> Result<Vec<Data>> {
+    pub fn run_in_order(&mut self, data: Inputs, order: &Order) -> Result<Vec<Data>> {
+        Ok(Self::run_members([(self, data, order)])?.remove(0))
+    }
+
+    /// As [`run_in_order`](Self::run_in_order) for each step. Those that share a plan run at once: in the
+    /// same launches on a GPU, and on a CPU each on threads of its own.
+    pub fn run_members<'a>(
+        members: impl IntoIterator<Item = (&'a mut Self, Inputs<'a>, &'a Order)>,
+    ) -> Result<Vec<Vec<Data>>> {
+        let members =
+            members.into_iter().map(|(step, data, order)| Ok((step.prepare(data, order)?, step)));
+        let mut members = members.collect::<Result<Vec<_>>>()?;
+        let (mut fused, mut unfused) = (Vec::new(), Vec::new());
+        for (run, Self { graph, engine, .. }) in &mut members {
+            unfused.push(match engine {
+                Engine::Fused(member) => {
+                    fused.push((member, &*graph, &*run));
+                    None
+                }
+                Engine::Unfused(member) => Some(member.run(graph, run)?),
+            });
+        }
+        let mut fused = Fused::run_all(fused)?.into_iter();
+        members.into_iter().for_each(|(run, step)| step.steps_taken += run.steps as u64);
+        Ok(unfused.into_iter().filter_map(|outputs| outputs.or_else(|| fused.next())).collect())
+    }
+
+    fn prepare(&self, data: Inputs, order: &Order) -> Result<Run> {
         let (graph, rows) = (&self.graph, order.count());
         let data = graph.inputs.iter().map(|input| self.checked(input, data, order));
-        let shapes: Vec<_> = graph.outputs.iter().map(|x| graph.run_shape(x, rows)).collect();
-        let run = Run {
-            data: &data.collect::<Result<Vec<_>>>()?,
-            order: &order.rows.to_device(self.backend.device())?,
-            output_shapes: &shapes,
+        Ok(Run {
+            data: data.collect::<Result<_>>()?,
+            order: order.rows.to_device(self.backend.device())?,
+            output_shapes: graph.outputs.iter().map(|x| graph.run_shape(x, rows)).collect(),
             steps: rows.div_ceil(graph.batch),
             seed: self.seed,
             first_step: self.steps_taken,
-        };
-        let outputs = match &mut self.engine {
-            Engine::Fused(fused) => fused.run(graph, &run)?,
-            Engine::Unfused(unfused) => unfused.run(graph, &run)?,
-        };
-        self.steps_taken += run.steps as u64;
-        Ok(outputs)
+        })
     }
 
     /// `input`'s data as a [`Run`] promises it. The kernels' memory safety rests on this.
-    fn checked(&self, input: &Input, data: &[(&str, &Data)], order: &Order) -> Result<Data> {
+    fn checked(&self, input: &Input, data: Inputs, order: &Order) -> Result<Data> {
         let (name, row) = (&input.name, &input.tensor.shape()[1..]);
         let Some(&(_, values)) = data.iter().find(|(given, _)| given == name) else {
             return mismatch(format!("no data was given for the input `{name}`"));
@@ -135,72 +187,4 @@ impl fmt::Display for Step {
             Engine::Unfused(_) => writeln!(f, "{} nodes, each a candle op", self.graph.order.len()),
         }
     }
-}
-
-type SharedRunner = Arc<Mutex<dyn Runner>>;
-
-/// A runner, and the bookkeeping that keeps its state and the variables in agreement.
-struct Fused {
-    plan: Arc<Plan>,
-    runner: SharedRunner,
-    /// The version of each stored value that the runner holds.
-    versions: Vec<Option<u64>>,
-    /// For each update, the way to its variable's latest value.
-    fetches: Vec<Fetch>,
-}
-
-impl Fused {
-    fn new(graph: &StepGraph, backend: &Backend) -> Result<Self> {
-        let (plan, runner): (_, SharedRunner) = match backend.device() {
-            #[cfg(feature = "cuda")]
-            candle_core::Device::Cuda(_) => {
-                let gpu = crate::cuda::Gpu::of(backend)?;
-                let plan = Arc::new(Plan::new(graph, &gpu));
-                let runner = crate::cuda::CudaRunner::new(plan.clone(), &gpu, backend)?;
-                (plan, Arc::new(Mutex::new(runner)))
-            }
-            _ => {
-                let plan = Arc::new(Plan::new(graph, &cpu::Cpu(backend.precision())));
-                (plan.clone(), Arc::new(Mutex::new(cpu::CpuRunner::new(plan, backend)?)))
-            }
-        };
-        let fetches = graph.updates.iter().map(|update| -> Fetch {
-            let (runner, stored, shape) =
-                (runner.clone(), update.stored, update.value.shape().to_vec());
-            Arc::new(move || Ok(lock(&runner).read(stored)?.reshape(&shape[..])?))
-        });
-        Ok(Self {
-            fetches: fetches.collect(),
-            plan,
-            runner,
-            versions: vec![None; graph.stored.len()],
-        })
-    }
-
-    fn run(&mut self, graph: &StepGraph, run: &Run) -> Result<Vec<Data>> {
-        let (mut changed, mut versions) = (Vec::new(), Vec::new());
-        for (index, slot) in graph.stored.iter().map(slot).enumerate() {
-            versions.push(Some(slot.version()));
-            if versions[index] != self.versions[index] {
-                changed.push((index, slot.get()?.to_dtype(DType::F32)?));
-            }
-        }
-        if !changed.is_empty() {
-            lock(&self.runner).load(&changed)?;
-        }
-        let outputs = lock(&self.runner).run(run)?;
-        for (update, fetch) in graph.updates.iter().zip(&self.fetches) {
-            versions[update.stored] = Some(slot(&update.variable).defer(fetch.clone()));
-        }
-        self.versions = versions;
-        Ok(outputs)
-    }
-}
-
-fn slot(stored: &Tensor) -> &Slot {
-    Node::of(stored).slot().expect("the tensor is a constant or a variable")
-}
-
-fn lock(runner: &SharedRunner) -> MutexGuard<'_, dyn Runner + 'static> {
-    runner.lock().unwrap_or_else(PoisonError::into_inner)
 }

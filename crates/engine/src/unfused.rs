@@ -35,7 +35,7 @@ impl Unfused {
         let rows = run.order.narrow(0, first, live_rows)?.pad_with_same(0, 0, batch - live_rows)?;
         let step = run.first_step + index as u64;
         let mut moment = Moment { seed: run.seed, step, live_rows, ..Moment::default() };
-        for (input, data) in graph.inputs.iter().zip(run.data) {
+        for (input, data) in graph.inputs.iter().zip(&run.data) {
             moment.inputs.insert(input.name.clone(), data.index_select(&rows, 0)?);
         }
 

@@ -53,11 +53,8 @@ impl Linear {
         let network = |_| Network::new(&settings, encoding.width(), encoding.target.width());
         let networks = shares.iter().map(network).collect::<Result<Vec<_>>>()?;
         let unseen = &mut Profile::start(false);
-        let trained = match lessons
-            .train(backend, (&networks, shares), &settings, unseen, &mut |_, _| {})
-            .into_iter()
-            .collect::<Result<Vec<_>>>()
-        {
+        let trained = lessons.train(backend, (&networks, shares), &settings, unseen, &mut |_| {});
+        let trained = match trained.and_then(|x| x.into_iter().collect::<Result<Vec<_>>>()) {
             Err(Error::Diverged { .. }) => return Ok(None),
             other => other?,
         };

@@ -1,39 +1,44 @@
-//! Fits a member's course into the time that is left, so that its schedule still runs to its end.
+//! Fits members' courses into the time that is left, so that their schedules still run to the end.
 
 use std::time::{Duration, Instant};
 
-use rushlight_engine::{Backend, Order};
+use rushlight_engine::Backend;
 
+use crate::learner::cycled;
 use crate::members::Share;
-use crate::{Examples, Network, Result, Settings};
+use crate::{Examples, Learner, Network, Result, Settings};
 
-/// The share of its time that a member plans to spend in steps and validation.
+/// The share of their time that members plan to spend in steps and validation.
 const IN_STEPS: f64 = 0.85;
 /// The rows that can be scored in the time that it takes to train on one.
 const SCORED_PER_TRAINED: usize = 2;
-/// The share that it spends on finding its speed.
+/// The share that they spend on finding their speed.
 const IN_TRIAL: f64 = 0.02;
 const LONGEST_TRIAL: Duration = Duration::from_millis(50);
-/// With too little time for so many epochs, it takes fewer rows, so that it can stop near the deadline.
+/// With too little time for so many epochs, they take fewer rows, so that they can stop near the deadline.
 const FEWEST_EPOCHS: usize = 3;
 
-/// The settings and rows, of those given, that can be trained on by the `deadline`.
-pub fn fitted(
+/// Cuts each member's epochs and rows down to those that all can be trained on by the `deadline`.
+pub fn shorten(
+    plans: &mut [(Settings, Vec<u32>)],
     backend: &Backend,
-    (network, examples): (&Network, &Examples),
-    (settings, share): (&Settings, &Share),
+    (networks, shares): (&[Network], &[Share]),
+    examples: &Examples,
     deadline: Instant,
-) -> Result<(Settings, Vec<u32>)> {
-    let rows = &share.training;
-    let (batch, epochs, steps) = settings.course_for(rows.len());
-    let mut learner =
-        network.twin(settings)?.learner(backend, examples, settings, (batch, steps))?;
+) -> Result<()> {
+    let twins = networks.iter().zip(&*plans).map(|(network, plan)| network.twin(&plan.0));
+    let twins = twins.collect::<Result<Vec<_>>>()?;
+    let members =
+        twins.iter().zip(&*plans).map(|(twin, (settings, rows))| (twin, settings, rows.len()));
+    let mut learner = Learner::new(backend, examples, members)?;
     let left = || deadline.saturating_duration_since(Instant::now());
     let mut time = |steps: usize| -> Result<_> {
-        let order =
-            Order::new(rows.iter().cycle().take(batch * steps).copied().collect(), backend)?;
-        let start = Instant::now();
-        learner.learn(&order)?;
+        let order = |(settings, rows): &(Settings, Vec<u32>)| {
+            cycled(rows, (settings.course_for(rows.len()).0, steps), backend).map(Some)
+        };
+        let (orders, start) =
+            (plans.iter().map(order).collect::<Result<Vec<_>>>()?, Instant::now());
+        learner.learn(&orders)?;
         Ok(start.elapsed())
     };
     // The first step also loads the weights.
@@ -42,14 +47,22 @@ pub fn fitted(
         taken *= 2;
         spent = time(taken)?;
     }
-    let affordable = (left().div_duration_f64(spent) * IN_STEPS * (taken * batch) as f64) as usize;
-    let scoring =
-        share.validation.as_ref().map_or(0, |rows| rows.targets.len()) / SCORED_PER_TRAINED;
+    let steps = left().div_duration_f64(spent) * IN_STEPS * taken as f64;
+    for (plan, share) in plans.iter_mut().zip(shares) {
+        shorten_one(plan, share.validation.as_ref().map_or(0, |rows| rows.targets.len()), steps);
+    }
+    Ok(())
+}
+
+/// To what takes the time of so many `steps`.
+fn shorten_one((settings, rows): &mut (Settings, Vec<u32>), validation_rows: usize, steps: f64) {
+    let ((batch, epochs, _), scoring) =
+        (settings.course_for(rows.len()), validation_rows / SCORED_PER_TRAINED);
     // Validation comes after each epoch, and once more at the end.
-    let affordable = affordable.saturating_sub(scoring);
+    let affordable = ((steps * batch as f64) as usize).saturating_sub(scoring);
     let fewest = if affordable > 2 * FEWEST_EPOCHS * scoring { FEWEST_EPOCHS } else { 1 };
     let epochs = epochs.min(fewest.max(affordable / (rows.len() + scoring)));
     let kept = (affordable / epochs).saturating_sub(scoring).clamp(batch, rows.len());
-    let spread = (0..kept).map(|at| rows[at * rows.len() / kept]).collect();
-    Ok((Settings { batch: Some(batch), epochs: Some(epochs), ..settings.clone() }, spread))
+    *rows = (0..kept).map(|at| rows[at * rows.len() / kept]).collect();
+    (settings.batch, settings.epochs) = (Some(batch), Some(epochs));
 }

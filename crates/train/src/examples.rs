@@ -42,8 +42,8 @@ impl Examples {
         Ok(Self { x, scaling, y, objective })
     }
 
-    pub(crate) fn learner(&self, step: Step) -> Learner {
-        Learner { step, data: vec![("x".into(), self.x.clone()), ("y".into(), self.y.clone())] }
+    pub(crate) fn learner(&self, steps: Vec<Step>) -> Learner {
+        Learner { steps, data: vec![("x".into(), self.x.clone()), ("y".into(), self.y.clone())] }
     }
 }
 

@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use rushlight_data::{Encoding, Labelled, Target};
-use rushlight_engine::{Backend, Order};
+use rushlight_engine::Backend;
 
 use crate::front::Front;
+use crate::learner::cycled;
 use crate::members::{Lessons, Report, Share};
 use crate::scorer::Rows;
 use crate::split::{folds, split};
 use crate::sweep::{self, Entry};
 use crate::verdict::{Trial, Verdict};
 use crate::{
-    Demand, Examples, History, Model, Network, Objective, Profile, Result, Scores, Settings, Stage,
-    load_weights,
+    Demand, Examples, History, Learner, Model, Network, Objective, Profile, Result, Scores,
+    Settings, Stage, load_weights,
 };
 
 /// A profile times steps for about this long at once, so that starting them counts for little.
@@ -125,7 +126,7 @@ pub fn fit(
         |share| Some(now + settings.deadline?.saturating_duration_since(now).mul_f64(share));
     let [for_members, deadline] = TIME_SHARES.map(by_share);
     let hurried = Settings { deadline: for_members, ..settings.clone() };
-    let results = lessons.train(backend, (&model.members, &shares), &hurried, profile, report);
+    let results = lessons.train(backend, (&model.members, &shares), &hurried, profile, report)?;
     let (leaderboard, trained) = if settings.is_sweep {
         let (leaderboard, best) = sweep::ranked(&settings, results)?;
         model = model.only(leaderboard[0].member - 1, &settings)?;
@@ -163,13 +164,13 @@ fn divide_steps(
     rows_per_second: f64,
     profile: &mut Profile,
 ) -> Result<()> {
-    let (batch, _, steps) = settings.course_for(rows.len());
+    let batch = settings.course_for(rows.len()).0;
     let at_once =
         ((PROFILED_SECONDS * rows_per_second) as usize / batch).clamp(1, MOST_PROFILED_STEPS);
-    let order = Order::new(rows.iter().cycle().take(batch * at_once).copied().collect(), backend)?;
+    let order = cycled(rows, (batch, at_once), backend)?;
     // A network of its own, so that these steps leave the trained one alone.
     let twin = network.twin(settings)?;
-    let whole = twin.learner(backend, examples, settings, (batch, steps))?;
+    let whole = Learner::new(backend, examples, [(&twin, settings, rows.len())])?;
     let graph = (twin.loss(examples, settings, batch)?, &twin.parameters.trainable()[..]);
     profile.divide_steps(backend, (examples, &order), graph, whole)
 }

@@ -1,7 +1,6 @@
-//! Trains a model's members, each on its own rows. On a CPU, threads take whole members.
+//! Trains a model's members side by side, each on its own rows.
 
 use std::ops::ControlFlow;
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use rushlight_autograd::Precision;
@@ -9,14 +8,21 @@ use rushlight_data::Target;
 use rushlight_engine::Backend;
 
 use crate::budget;
-use crate::epochs::{self, Course, Monitor};
+use crate::epochs::{self, Monitor, Validated};
+use crate::pupil::{Course, Pupil};
 use crate::scorer::{Rows, Scorer};
 use crate::{
-    Event, Examples, History, Network, Predictions, Profile, Result, Scores, Settings, Stage,
+    Event, Examples, History, Learner, Network, Predictions, Profile, Result, Scores, Settings,
+    Stage, weight_bytes,
 };
 
-/// Hears what the member with this index is doing.
-pub type Report<'a> = dyn FnMut(usize, Event<Scores>) + Send + 'a;
+/// More members than this, or more bytes of their weights, gain nothing from training at once, and
+/// take turns to save memory.
+const LARGEST_CLASS: usize = 64;
+const CLASS_WEIGHT_BYTES: f64 = 256e6;
+
+/// Hears what the members are doing.
+pub type Report<'a> = dyn FnMut(Event<Scores>) + 'a;
 
 /// What all members share.
 pub struct Lessons<'a> {
@@ -39,7 +45,8 @@ pub struct Trained {
 }
 
 impl Lessons<'_> {
-    /// A member's result depends on its own network, rows and index, and without a deadline on nothing else.
+    /// A member's result depends on its own network, rows and index, and without a deadline on no
+    /// other's. Only in a sweep can one fail alone.
     pub fn train(
         &self,
         backend: &Backend,
@@ -47,107 +54,91 @@ impl Lessons<'_> {
         settings: &Settings,
         profile: &mut Profile,
         report: &mut Report,
-    ) -> Vec<Result<Trained>> {
-        let lanes =
-            if backend.device().is_cpu() { backend.threads().min(networks.len()) } else { 1 };
-        let backend = &backend.with_threads(backend.threads() / lanes);
-        let report = &Mutex::new(report);
-        let lane = |first: usize, mut profile: Option<&mut Profile>| {
-            let member = |index: usize| {
-                let (now, waiting) = (Instant::now(), (networks.len() - index).div_ceil(lanes));
-                let deadline = settings
-                    .deadline
-                    .map(|x| now + x.saturating_duration_since(now) / waiting as u32);
-                let monitor = Scoring {
-                    scorer: None,
-                    index,
-                    deadline,
-                    profile: profile.as_deref_mut(),
-                    report,
-                };
-                (
-                    index,
-                    self.train_one(
-                        backend,
-                        &networks[index],
-                        &shares[index],
-                        settings.of_member(index),
-                        monitor,
-                    ),
-                )
-            };
-            (first..networks.len()).step_by(lanes).map(member).collect::<Vec<_>>()
-        };
-        let mut trained: Vec<_> = std::thread::scope(|scope| {
-            let others: Vec<_> =
-                (1..lanes).map(|first| scope.spawn(move || lane(first, None))).collect();
-            // The first lane's time stands for all of them.
-            let own = lane(0, Some(&mut *profile));
-            own.into_iter()
-                .chain(others.into_iter().flat_map(|x| x.join().expect("a lane does not panic")))
-                .collect()
-        });
-        profile.lap(Stage::Update);
-        trained.sort_by_key(|member| member.0);
-        trained.into_iter().map(|member| member.1).collect()
+    ) -> Result<Vec<Result<Trained>>> {
+        let fitting = (CLASS_WEIGHT_BYTES / weight_bytes(&networks[0].widths)) as usize;
+        let (all, size) = (networks.len(), fitting.clamp(1, LARGEST_CLASS));
+        let mut trained = Vec::new();
+        for (networks, shares) in networks.chunks(size).zip(shares.chunks(size)) {
+            let (now, first) = (Instant::now(), trained.len());
+            let part = networks.len() as f64 / (all - first) as f64;
+            let deadline =
+                settings.deadline.map(|x| now + x.saturating_duration_since(now).mul_f64(part));
+            let rows = shares.iter().map(|share| share.validation.as_ref()).collect();
+            let exact = backend.with_precision(Precision::F32);
+            let scorer = Scorer::new(&exact, (networks, None), self.target, rows)?;
+            let (is_sweep, profile, report) = (settings.is_sweep, &mut *profile, &mut *report);
+            let monitor = Scoring { scorer, deadline, is_sweep, profile, report };
+            let own = (first..).zip(shares).map(|(index, _)| settings.of_member(index)).collect();
+            trained.extend(self.train_class(backend, (networks, shares), own, monitor)?);
+        }
+        Ok(trained)
     }
 
-    fn train_one<'a>(
-        &'a self,
+    fn train_class(
+        &self,
         backend: &Backend,
-        network: &Network,
-        share @ Share { training, validation }: &'a Share,
-        settings: Settings,
-        mut monitor: Scoring<'a, '_, '_>,
-    ) -> Result<Trained> {
-        let exact = backend.with_precision(Precision::F32);
-        let scorer =
-            |rows: &'a Rows| Scorer::new(&exact, network.after(rows.scaling), self.target, rows);
-        monitor.scorer = validation.as_ref().map(scorer).transpose()?;
-        let (settings, rows) = match monitor.deadline {
-            Some(deadline) => {
-                budget::fitted(backend, (network, self.examples), (&settings, share), deadline)?
-            }
-            None => (settings, training.clone()),
-        };
-        let (batch, epochs, steps) = settings.course_for(rows.len());
-        let learner = network.learner(backend, self.examples, &settings, (batch, steps))?;
+        (networks, shares): (&[Network], &[Share]),
+        settings: Vec<Settings>,
+        mut monitor: Scoring,
+    ) -> Result<Vec<Result<Trained>>> {
+        let mut plans: Vec<_> = settings
+            .into_iter()
+            .zip(shares)
+            .map(|(x, share)| (x, share.training.clone()))
+            .collect();
+        if let Some(deadline) = monitor.deadline {
+            budget::shorten(&mut plans, backend, (networks, shares), self.examples, deadline)?;
+        }
+        let members = networks.iter().zip(&plans).map(|(x, (own, rows))| (x, own, rows.len()));
+        let learner = Learner::new(backend, self.examples, members)?;
         monitor.lap(Stage::Compiling);
 
-        let (shuffle, patience) = (settings.shuffle.then_some(settings.seed), settings.patience);
-        let course = Course { rows, batch, epochs, shuffle, patience, loss_scale: self.loss_scale };
-        let history = epochs::train(backend, learner, &network.parameters, course, &mut monitor)?;
-        let predictions = monitor.scorer.as_ref().map(Scorer::predict).transpose()?;
+        let pupil = |(network, (settings, rows)): (&Network, (Settings, Vec<u32>))| {
+            let (batch, epochs, _) = settings.course_for(rows.len());
+            let (shuffle, patience) =
+                (settings.shuffle.then_some(settings.seed), settings.patience);
+            let course =
+                Course { rows, batch, epochs, shuffle, patience, loss_scale: self.loss_scale };
+            Pupil::new(course, network.parameters.all())
+        };
+        let pupils = networks.iter().zip(plans).map(pupil).collect();
+        let histories = epochs::train(backend, learner, pupils, &mut monitor)?;
+        let wanted: Vec<_> = histories.iter().map(Result::is_ok).collect();
+        let results = histories.into_iter().zip(monitor.scorer.predict(&wanted)?);
         monitor.lap(Stage::Validation);
-        Ok(Trained { history, predictions })
+        Ok(results.map(|(history, x)| Ok(Trained { history: history?, predictions: x? })).collect())
     }
 }
 
-struct Scoring<'a, 'b, 'c> {
-    scorer: Option<Scorer<'a>>,
-    index: usize,
+struct Scoring<'a, 'b> {
+    scorer: Scorer<'a>,
     deadline: Option<Instant>,
-    profile: Option<&'a mut Profile>,
-    report: &'a Mutex<&'b mut Report<'c>>,
+    is_sweep: bool,
+    profile: &'a mut Profile,
+    report: &'a mut Report<'b>,
 }
 
-impl Monitor for Scoring<'_, '_, '_> {
+impl Monitor for Scoring<'_, '_> {
     type Validation = Scores;
 
-    fn validate(&mut self) -> Result<Option<(Scores, f64)>> {
-        let scores = self.scorer.as_ref().map(Scorer::score).transpose()?;
-        Ok(scores.map(|scores| (scores, scores.loss())))
+    fn validate(&mut self, wanted: &[bool]) -> Result<Vec<Validated<Scores>>> {
+        let with_loss = |scores: Result<Option<Scores>>| Ok(scores?.map(|x| (x, x.loss())));
+        Ok(self.scorer.score(wanted)?.into_iter().map(with_loss).collect())
     }
 
     fn lap(&mut self, stage: Stage) {
-        self.profile.iter_mut().for_each(|profile| profile.lap(stage));
+        self.profile.lap(stage);
     }
 
     fn report(&mut self, event: Event<Scores>) -> ControlFlow<()> {
-        (self.report.lock().unwrap_or_else(PoisonError::into_inner))(self.index, event);
+        (self.report)(event);
         match self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         }
+    }
+
+    fn bears_failures(&self) -> bool {
+        self.is_sweep
     }
 }

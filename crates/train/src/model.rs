@@ -1,18 +1,16 @@
 //! A model of the command line: its members, and the encoding that feeds them.
 
 use rushlight_data::{Encoding, Features, Labelled, Scaling, Target};
-use rushlight_engine::{Backend, check_host_memory};
+use rushlight_engine::{Backend, Order, check_host_memory};
 use rushlight_nn::{Activation, Parameters};
 
-use crate::ensemble::{Ensemble, Vote};
 use crate::examples::upload;
 use crate::front::Front;
+use crate::judges::{Judges, Panel, Question, Vote};
 use crate::network::HOST_COPIES_OF_WEIGHTS;
-use crate::scorer::{Rows, Scorer};
+use crate::scorer::Rows;
 use crate::weights::copy_weights;
-use crate::{
-    Demand, Network, Predictions, Predictor, Recipe, Result, Scores, Settings, weight_bytes,
-};
+use crate::{Demand, Network, Predictions, Recipe, Result, Scores, Settings, weight_bytes};
 
 /// All that prediction needs.
 #[derive(Debug)]
@@ -94,25 +92,36 @@ impl Model {
 
     /// The answer for every row.
     pub fn predict(&self, backend: &Backend, features: Features) -> Result<Predictions> {
-        let predictor = Predictor::quick_to_start(backend, self.after(features.scaling));
-        Predictions::new(&predictor.predict(&upload(features, backend)?)?, &self.encoding.target)
+        let (scaling, order) = (features.scaling, Order::sequential(features.rows, backend)?);
+        self.answer(backend, (&upload(features, backend)?, &order), scaling)
     }
 
     /// The scores on the rows that have a target.
     pub fn evaluate(&self, backend: &Backend, data: Labelled) -> Result<Scores> {
         let rows = Rows::upload(backend, data)?;
-        Scorer::new(backend, self.after(rows.scaling), &self.encoding.target, &rows)?.score()
+        Ok(Scores::new(&self.answer(backend, rows.question(), rows.scaling)?, &rows.targets))
     }
 
-    /// The whole model, on inputs that still need `scaling`.
-    pub(crate) fn after(&self, scaling: Scaling) -> Ensemble {
+    /// For inputs that still need `scaling`.
+    pub(crate) fn answer(
+        &self,
+        backend: &Backend,
+        question: Question,
+        scaling: Scaling,
+    ) -> Result<Predictions> {
+        let mut judges = Judges::compile(backend, self.panel(), scaling, question.1.count())?;
+        let outputs = judges.answer(&[Some(question)])?.remove(0).expect("it was asked");
+        Predictions::new(&outputs, &self.encoding.target)
+    }
+
+    /// The members, as one judge.
+    pub(crate) fn panel(&self) -> Panel<'_> {
         let vote = match self.encoding.target {
             Target::Classes { .. } if self.members() > 1 => {
                 Vote::Probabilities { temperature: self.temperature }
             }
             _ => Vote::Mean,
         };
-        let members = self.members.iter().map(|member| member.mlp.clone()).collect();
-        Ensemble { scaling, front: self.front.clone(), members, vote }
+        (&self.members, Some(vote))
     }
 }

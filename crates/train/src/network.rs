@@ -3,14 +3,13 @@
 use candle_core::Tensor as Data;
 use rushlight_autograd::Tensor;
 use rushlight_data::Scaling;
-use rushlight_engine::{Backend, Step, check_host_memory};
+use rushlight_engine::{Updates, check_host_memory};
 use rushlight_nn::loss::{self, CrossEntropy};
-use rushlight_nn::{Activation, Average, Mlp, Module, Optimizer, Parameters, Pass};
+use rushlight_nn::{Activation, Average, Mlp, Module, Optimizer, Parameters, Pass, setting};
 
-use crate::ensemble::{Ensemble, Vote};
 use crate::front::Front;
 use crate::weights::copy_weights;
-use crate::{Distance, Examples, Learner, Objective, Result, Settings};
+use crate::{Distance, Examples, Objective, Result, Settings};
 
 /// The weights, the best ones so far, and the copies made in loading and saving them.
 pub const HOST_COPIES_OF_WEIGHTS: usize = 4;
@@ -19,7 +18,7 @@ pub const HOST_COPIES_OF_WEIGHTS: usize = 4;
 #[derive(Clone, Debug)]
 pub struct Network {
     front: Option<Front>,
-    pub(crate) mlp: Mlp,
+    mlp: Mlp,
     /// Those that training changes.
     pub(crate) parameters: Parameters,
     pub(crate) widths: Vec<usize>,
@@ -50,14 +49,14 @@ impl Network {
         Self::within(Parameters::new(settings.seed), settings, self.front.clone(), &self.widths)
     }
 
-    /// Compiles the step of a run of `steps` batches of `batch` rows.
-    pub fn learner(
+    /// The loss and the updates of each step of a run on so many `rows`.
+    pub(crate) fn training_step(
         &self,
-        backend: &Backend,
         examples: &Examples,
         settings: &Settings,
-        (batch, steps): (usize, u64),
-    ) -> Result<Learner> {
+        rows: usize,
+    ) -> Result<(Vec<Tensor>, Updates)> {
+        let (batch, _, steps) = settings.course_for(rows);
         let (loss, updates);
         if let Some(horizon) = settings.averaging {
             // A twin takes the steps, and this network is its average.
@@ -72,7 +71,7 @@ impl Network {
             loss = self.loss(examples, settings, batch)?;
             updates = settings.optimizer(steps).minimize(&loss, &self.parameters)?;
         }
-        Ok(examples.learner(Step::compile(backend, &[loss], &updates)?.with_seed(settings.seed)))
+        Ok((vec![loss], updates))
     }
 
     /// The training loss on a batch of `examples`.
@@ -99,13 +98,24 @@ impl Network {
     }
 
     /// This network, on inputs that still need `scaling`.
-    pub(crate) fn after(&self, scaling: Scaling) -> Ensemble {
-        Ensemble {
-            scaling,
-            front: self.front.clone(),
-            members: vec![self.mlp.clone()],
-            vote: Vote::Mean,
+    pub(crate) fn after(&self, scaling: Scaling) -> impl Module {
+        move |x: &Tensor, pass: &mut Pass| {
+            let x = match scaling {
+                Scaling::NONE => x.clone(),
+                Scaling { centre, scale } => x * setting(1.0 / scale) + setting(-centre / scale),
+            };
+            let x = self.front.as_ref().map_or(x.clone(), |front| front.forward(&x, pass));
+            self.mlp.forward(&x, pass)
         }
+    }
+
+    /// The width of a row before the front.
+    pub(crate) fn inputs(&self) -> usize {
+        self.widths[0] - self.front.as_ref().map_or(0, Front::ramps)
+    }
+
+    pub(crate) fn outputs(&self) -> usize {
+        self.widths[self.widths.len() - 1]
     }
 }
 

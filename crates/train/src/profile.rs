@@ -94,8 +94,11 @@ impl Profile {
         let gradients = grad(&loss, variables.iter().map(|variable| &**variable))?;
         let gradients = gradients.into_iter().map(stored).collect::<Result<Vec<_>>>()?;
         let partial = |updates| Step::compile(backend, std::slice::from_ref(&loss), updates);
-        let mut forms =
-            [examples.learner(partial(&[])?), examples.learner(partial(&gradients)?), whole];
+        let mut forms = [
+            examples.learner(vec![partial(&[])?]),
+            examples.learner(vec![partial(&gradients)?]),
+            whole,
+        ];
 
         let mut least = [f64::INFINITY; 3];
         for _ in 0..ROUNDS {
@@ -103,7 +106,7 @@ impl Profile {
                 let trial = Instant::now();
                 while trial.elapsed() < TRIAL {
                     let start = Instant::now();
-                    form.learn(order)?;
+                    form.learn_alike(order)?;
                     *least = least.min(start.elapsed().as_secs_f64());
                 }
             }

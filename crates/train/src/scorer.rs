@@ -1,12 +1,13 @@
-//! Scores a model on the same rows, as often as its weights change.
+//! Scores networks on the same rows, as often as their weights change.
 
 use candle_core::Tensor as Data;
+use rayon::prelude::*;
 use rushlight_data::{Labelled, Scaling, Target};
 use rushlight_engine::{Backend, Order};
 
-use crate::ensemble::Ensemble;
 use crate::examples::upload;
-use crate::{Examples, Predictions, Predictor, Result, Scores};
+use crate::judges::{Judges, Panel, Question};
+use crate::{Examples, Predictions, Result, Scores};
 
 /// Some labelled rows of data that is on a device.
 #[derive(Clone)]
@@ -50,6 +51,10 @@ impl Rows {
         Ok(Self { inputs, scaling, order: Order::new(rows.clone(), backend)?, rows, targets })
     }
 
+    pub fn question(&self) -> Question<'_> {
+        (&self.inputs, &self.order)
+    }
+
     /// The inputs and targets of up to so many of them, on the host.
     pub fn some(&self, most: usize) -> Result<(Vec<Vec<f32>>, Vec<f64>)> {
         let step = self.rows.len().div_ceil(most);
@@ -60,32 +65,47 @@ impl Rows {
 }
 
 pub struct Scorer<'a> {
-    predictor: Predictor<Ensemble>,
+    /// Unless none has rows.
+    judges: Option<Judges>,
     target: &'a Target,
-    rows: &'a Rows,
+    /// Those of each judge.
+    rows: Vec<Option<&'a Rows>>,
 }
 
 impl<'a> Scorer<'a> {
-    /// Compiles its step at once.
+    /// Compiles its steps at once.
     pub fn new(
         backend: &Backend,
-        model: Ensemble,
+        panel: Panel,
         target: &'a Target,
-        rows: &'a Rows,
+        rows: Vec<Option<&'a Rows>>,
     ) -> Result<Self> {
-        let predictor = Predictor::quick_to_start(backend, model);
-        predictor.with_step(&rows.inputs, &rows.order, |_| Ok(()))?;
-        Ok(Self { predictor, target, rows })
+        let longest = rows.iter().flatten().max_by_key(|rows| rows.rows.len());
+        let judges =
+            longest.map(|rows| Judges::compile(backend, panel, rows.scaling, rows.rows.len()));
+        Ok(Self { judges: judges.transpose()?, target, rows })
     }
 
-    pub fn predict(&self) -> Result<Predictions> {
-        Predictions::new(
-            &self.predictor.predict_rows(&self.rows.inputs, &self.rows.order)?,
-            self.target,
-        )
+    /// Of each judge that is `wanted` and has rows.
+    pub fn predict(&mut self, wanted: &[bool]) -> Result<Vec<Result<Option<Predictions>>>> {
+        let rows = self.rows.iter().zip(wanted).map(|(rows, &wanted)| rows.filter(|_| wanted));
+        let questions: Vec<_> = rows.map(|rows| rows.map(Rows::question)).collect();
+        let answers = match &mut self.judges {
+            Some(judges) => judges.answer(&questions)?,
+            None => vec![None; questions.len()],
+        };
+        let target = self.target;
+        Ok(answers
+            .par_iter()
+            .map(|x| x.as_ref().map(|x| Predictions::new(x, target)).transpose())
+            .collect())
     }
 
-    pub fn score(&self) -> Result<Scores> {
-        Ok(Scores::new(&self.predict()?, &self.rows.targets))
+    /// Likewise.
+    pub fn score(&mut self, wanted: &[bool]) -> Result<Vec<Result<Option<Scores>>>> {
+        let predictions = self.predict(wanted)?.into_par_iter().zip(&self.rows);
+        Ok(predictions
+            .map(|(x, rows)| Ok(x?.zip(*rows).map(|(x, rows)| Scores::new(&x, &rows.targets))))
+            .collect())
     }
 }

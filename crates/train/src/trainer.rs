@@ -7,7 +7,9 @@ use rushlight_autograd::{Precision, Tensor};
 use rushlight_engine::{Backend, Error::Mismatch, Order, Step};
 use rushlight_nn::{Optimizer, Parameters, Pass};
 
-use crate::epochs::{self, Course, Monitor, total_over_rows};
+use crate::epochs::{self, Monitor, Validated};
+use crate::learner::batch_totals;
+use crate::pupil::{Course, Pupil};
 use crate::{Epoch, Event, History, Learner, Result};
 
 type Callback<'a> = Box<dyn FnMut(&Epoch) -> ControlFlow<()> + 'a>;
@@ -117,12 +119,14 @@ impl<'a, const N: usize> Trainer<'a, N> {
 
         let (loss, data, rows) = record(data, Pass::training())?;
         let updates = optimizer.minimize(&loss, parameters)?;
-        let learner =
-            Learner { step: Step::compile(&backend, &[loss], &updates)?.with_seed(seed), data };
+        let learner = Learner {
+            steps: vec![Step::compile(&backend, &[loss], &updates)?.with_seed(seed)],
+            data,
+        };
         let validation = validation.map(|data| -> Result<_> {
             let (loss, data, rows) = record(data, Pass::evaluation())?;
             let step = Step::compile(&backend.with_precision(Precision::F32), &[loss], &[])?;
-            Ok((Learner { step, data }, Order::sequential(rows, &backend)?))
+            Ok((Learner { steps: vec![step], data }, Order::sequential(rows, &backend)?))
         });
         let mut monitor = Callbacks { validation: validation.transpose()?, batch, callbacks };
         // The loss is the user's, so only its own overflow can show that it ran away.
@@ -135,7 +139,8 @@ impl<'a, const N: usize> Trainer<'a, N> {
             patience,
             loss_scale,
         };
-        epochs::train(&backend, learner, parameters, course, &mut monitor)
+        epochs::train(&backend, learner, vec![Pupil::new(course, parameters.all())], &mut monitor)?
+            .remove(0)
     }
 }
 
@@ -163,15 +168,15 @@ struct Callbacks<'a> {
 impl Monitor for Callbacks<'_> {
     type Validation = f64;
 
-    fn validate(&mut self) -> Result<Option<(f64, f64)>> {
-        let Some((learner, order)) = &mut self.validation else { return Ok(None) };
-        let loss = total_over_rows(&learner.learn(order)?, self.batch, order.count())
-            / order.count() as f64;
-        Ok(Some((loss, loss)))
+    fn validate(&mut self, _: &[bool]) -> Result<Vec<Validated<f64>>> {
+        let Some((learner, order)) = &mut self.validation else { return Ok(vec![Ok(None)]) };
+        let (losses, rows) = (learner.learn_alike(order)?, order.count());
+        let loss = batch_totals(&losses, self.batch, rows).sum::<f64>() / rows as f64;
+        Ok(vec![Ok(Some((loss, loss)))])
     }
 
     fn report(&mut self, event: Event<f64>) -> ControlFlow<()> {
-        let Event::Finished(epoch) = event else { return ControlFlow::Continue(()) };
+        let Event::Finished([epoch]) = event else { return ControlFlow::Continue(()) };
         // Every callback sees the last epoch, whichever of them ends the run.
         let flows: Vec<_> = self.callbacks.iter_mut().map(|callback| callback(epoch)).collect();
         flows.into_iter().try_for_each(|flow| flow)

@@ -9,8 +9,7 @@ use serde::Serialize;
 use crate::baselines::{self, Linear};
 use crate::importance::{Importance, importance};
 use crate::members::{Lessons, Share};
-use crate::scorer::Scorer;
-use crate::{Model, Network, Predictions, Recipe, Result, Scores};
+use crate::{Model, Predictions, Recipe, Result, Scores};
 
 /// A linear model that leaves less than this of a constant's loss has been told the answer.
 const SUSPICIOUS_LOSS: f64 = 0.02;
@@ -66,20 +65,8 @@ impl Trial<'_> {
     pub fn verdict(&self, mut predictions: Vec<Option<Predictions>>) -> Result<Option<Verdict>> {
         let (exact, model) = (&self.backend.with_precision(Precision::F32), self.model);
         let shares = &self.shares[..if self.is_cross_validated { self.shares.len() } else { 1 }];
-        let validated = model
-            .members
-            .iter()
-            .zip(shares)
-            .filter_map(|(member, share)| Some((member, share.validation.as_ref()?)));
-        let judge = |member: &Network, scaling| {
-            if self.is_cross_validated { member.after(scaling) } else { model.after(scaling) }
-        };
-        let judges: Vec<_> =
-            validated.map(|(member, rows)| (judge(member, rows.scaling), rows)).collect();
-        if let ([(whole, rows)], true) = (&judges[..], shares.len() < predictions.len()) {
-            predictions = vec![Some(
-                Scorer::new(exact, whole.clone(), self.lessons.target, rows)?.predict()?,
-            )];
+        if let (Some(rows), true) = (&shares[0].validation, shares.len() < predictions.len()) {
+            predictions = vec![Some(model.answer(exact, rows.question(), rows.scaling)?)];
         }
         let mut parts = with_targets(predictions, shares);
         let temperature = if self.is_cross_validated { temperature(&parts) } else { 1.0 };
@@ -103,7 +90,9 @@ impl Trial<'_> {
             verdict.constant = baselines::constant(shares, self.targets, self.lessons.target);
             verdict.linear = linear.as_ref().map(|linear| linear.scores);
             verdict.warnings.extend(verdict.warning(linear));
-            verdict.importance = importance(exact, &judges, &model.encoding)?;
+            let panel =
+                if self.is_cross_validated { (&model.members[..], None) } else { model.panel() };
+            verdict.importance = importance(exact, panel, shares, &model.encoding)?;
         }
         Ok(Some(verdict))
     }

@@ -23,6 +23,9 @@ pub struct Arguments {
     /// The rows of each step [default: the workload's, or 128]
     #[arg(long, value_name = "N")]
     batch: Option<NonZeroUsize>,
+    /// Train this many copies at once, each with its own weights and order; a step is then one of each
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=256))]
+    members: u16,
     /// Predict numbers with this loss, in place of classes with cross-entropy
     #[arg(long, value_parser = one_of(DISTANCES))]
     loss: Option<Distance>,
@@ -49,6 +52,7 @@ pub fn run(
     let objective = if arguments.loss.is_some() { Objective::Numbers } else { Objective::Classes };
     let settings = Settings {
         distance: arguments.loss.unwrap_or_default(),
+        members: arguments.members.into(),
         ..arguments.step.settings(Settings::default())
     };
     let suits = |workload: &Workload| workload.suits(backend.device());
@@ -71,8 +75,9 @@ pub fn run(
             continue;
         }
         if index == 0 {
-            let Timing { device, precision, executor, .. } = &timing;
-            terminal::result(&format!("{device}, {precision}, {executor} executor"))?;
+            let Timing { device, precision, executor, members, .. } = &timing;
+            let members = if *members > 1 { format!(", {members} members") } else { String::new() };
+            terminal::result(&format!("{device}, {precision}, {executor} executor{members}"))?;
             row(
                 "workload",
                 ["us/step", "rows/s", "GFLOP/s", "first step s", "first loss", "last loss"]

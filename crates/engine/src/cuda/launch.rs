@@ -39,8 +39,11 @@ impl Drop for Module {
 /// The arguments of every generated function.
 #[derive(Clone, Copy)]
 pub struct Arguments {
+    /// That of the first member, which the others' follow.
     pub arena: u64,
+    /// Likewise.
     pub cursor: u64,
+    pub members: u32,
     /// The steps before this one in its graph; for `advance`, the steps in the graph.
     pub steps: u32,
 }
@@ -65,14 +68,14 @@ impl Function {
     /// A `dependent` launch may start before the previous kernel on `stream` has ended.
     ///
     /// # Safety
-    /// The addresses are those of the arena and the cursor of the plan that this was made from.
+    /// The addresses are those of the arenas and the cursors of the plan that this was made from.
     pub unsafe fn launch(
         &self,
         stream: &CudaStream,
         mut arguments: Arguments,
         dependent: bool,
     ) -> Result<()> {
-        let Arguments { arena, cursor, steps } = &mut arguments;
+        let Arguments { arena, cursor, steps, members } = &mut arguments;
         let mut pointers: [*mut c_void; 3] =
             [(&raw mut *arena).cast(), (&raw mut *cursor).cast(), (&raw mut *steps).cast()];
         // SAFETY: the attribute is plain data, for which zeros are valid.
@@ -82,7 +85,7 @@ impl Function {
         overlap.value.programmaticStreamSerializationAllowed = 1;
         let config = sys::CUlaunchConfig {
             gridDimX: self.grid.blocks as u32,
-            gridDimY: 1,
+            gridDimY: *members,
             gridDimZ: 1,
             blockDimX: self.grid.threads as u32,
             blockDimY: 1,
@@ -145,6 +148,8 @@ impl Launch {
 pub struct Sequence {
     pub launches: Vec<Launch>,
     pub advance: Function,
+    /// Of one member.
+    pub arena_bytes: u64,
     /// The address of [`WORKSPACES_BYTES`], if there are library calls.
     pub workspaces: Option<u64>,
     pub has_dependent_launch: bool,
@@ -206,8 +211,15 @@ impl Sequence {
                         Action::Generated(function) => {
                             function.launch(stream, Arguments { steps, ..arguments }, dependent)
                         }
+                        // A member that has ended copies no product's result anywhere.
                         Action::Library(product) => {
-                            product.launch(stream, arguments.arena, workspace)
+                            (0..arguments.members.into()).try_for_each(|x: u64| {
+                                product.launch(
+                                    stream,
+                                    arguments.arena + x * self.arena_bytes,
+                                    workspace,
+                                )
+                            })
                         }
                     }
                 }?;

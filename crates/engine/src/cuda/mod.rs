@@ -2,7 +2,7 @@
 //!
 //! Each phase of a plan becomes one generated function, compiled with NVRTC, or one cuBLASLt
 //! call. Many steps are captured into a graph, and all that changes between them is in a cursor
-//! on the device.
+//! on the device. Members each have an arena and a cursor, and a row of the grid.
 
 mod compiler;
 pub mod device;
@@ -19,7 +19,9 @@ mod tiles;
 mod wgmma;
 mod wide;
 
-use candle_core::cuda::cudarc::driver::sys::CUdevice_attribute;
+use candle_core::cuda::cudarc::driver::sys::CUdevice_attribute::{
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+};
 use rushlight_autograd::{Precision, Tensor, Variable};
 
 use crate::graph::StepGraph;
@@ -33,6 +35,8 @@ const MOST_FUSED_WEIGHTS: usize = 1 << 18;
 const CACHED_WEIGHTS: usize = 1 << 14;
 /// From this many multiply-adds, a product's speed repays a launch of its own.
 const LARGE_WORK: usize = 1 << 27;
+/// Of each line of weights, those that a `Stream` of `products.cuh` holds at once.
+const HELD_BYTES: usize = 512;
 /// One warp sums all the terms of a tile, which is too slow beyond this many.
 const LONGEST_FUSED_SUM: usize = 2048;
 /// The registers of each thread that partial sums may take.
@@ -46,19 +50,25 @@ const HOPPER: (i32, i32) = (9, 0);
 /// A device at a precision, as the planner and the generated source see it.
 pub struct Gpu {
     precision: Precision,
+    /// The copies of the plan that share the device.
+    members: usize,
     capability: (i32, i32),
+    multiprocessors: usize,
     /// The most shared memory that a block can have.
     shared_limit: usize,
 }
 
 impl Gpu {
-    pub fn of(backend: &Backend) -> Result<Self> {
+    pub fn of(backend: &Backend, members: usize) -> Result<Self> {
         let stream = backend.device().as_cuda_device()?.cuda_stream();
-        let limit = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+        let attribute = |which| stream.context().attribute(which).map_err(failed);
         Ok(Self {
             precision: backend.precision(),
+            members,
             capability: stream.context().compute_capability().map_err(failed)?,
-            shared_limit: stream.context().attribute(limit).map_err(failed)? as usize,
+            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            shared_limit: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                as usize,
         })
     }
 
@@ -77,16 +87,25 @@ impl Gpu {
             return false;
         };
         let by_rows = rows == plan.batch && !left.transposed;
-        self.has_wgmma() && work == Work::Tiles && is_large(rows, cols, plan.depth(kernel), by_rows)
+        self.has_wgmma()
+            && work == Work::Tiles
+            && self.is_large(rows, cols, plan.depth(kernel), by_rows)
     }
-}
 
-/// Whether a product is too large for single warps that load their own operands.
-fn is_large(rows: usize, cols: usize, depth: usize, by_rows: bool) -> bool {
-    let (weights, uses) = if by_rows { (depth * cols, rows) } else { (rows * cols, depth) };
-    weights > MOST_FUSED_WEIGHTS
-        || (weights > CACHED_WEIGHTS && weights * uses >= LARGE_WORK)
-        || depth > LONGEST_FUSED_SUM
+    /// Whether a product is too large for single warps that load their own operands.
+    fn is_large(&self, rows: usize, cols: usize, depth: usize, by_rows: bool) -> bool {
+        let (weights, uses) = if by_rows { (depth * cols, rows) } else { (rows * cols, depth) };
+        // Members' rows add work, but row work that holds its weights in registers does it as well.
+        let is_held = depth * if self.precision == Precision::Bf16 { 2 } else { 4 } <= HELD_BYTES;
+        let members = match by_rows {
+            true if is_held => 1,
+            true => self.members.div_ceil(2),
+            false => self.members,
+        };
+        weights > MOST_FUSED_WEIGHTS
+            || (weights > CACHED_WEIGHTS && weights * uses * members >= LARGE_WORK)
+            || depth > LONGEST_FUSED_SUM
+    }
 }
 
 impl Target for Gpu {
@@ -103,7 +122,7 @@ impl Target for Gpu {
 
     fn product_work(&self, rows: usize, cols: usize, depth: usize, by_rows: bool) -> Work {
         let has_enough_tiles = depth <= LONGEST_FUSED_SUM || rows * cols >= FEWEST_WIDE_RESULTS;
-        match is_large(rows, cols, depth, by_rows) {
+        match self.is_large(rows, cols, depth, by_rows) {
             true if self.has_wgmma() && has_enough_tiles => Work::Tiles,
             true => Work::Library,
             false if by_rows => Work::Rows,
@@ -127,16 +146,16 @@ impl Target for Gpu {
     }
 }
 
-/// Compiles a step's kernels for a compute capability with no device at hand, and returns their
+/// Compiles a step's kernels for a compute capability and so many members with no device at hand, and returns their
 /// source.
 pub fn compile_without_device(
     outputs: &[Tensor],
     updates: &[(Variable, Tensor)],
     precision: Precision,
-    capability: (i32, i32),
+    (capability, members): ((i32, i32), usize),
 ) -> Result<String> {
     let shared_limit = if capability == HOPPER { 227 << 10 } else { 99 << 10 };
-    let gpu = Gpu { precision, capability, shared_limit };
+    let gpu = Gpu { precision, members, capability, multiprocessors: 132, shared_limit };
     let source = source::Source::new(&Plan::new(&StepGraph::new(outputs, updates)?, &gpu), &gpu);
     let compile = |entry: &source::Entry| {
         compiler::compile(&entry.text, capability).map(|_| entry.text.clone())

@@ -1,4 +1,4 @@
-//! A plan's memory on a CUDA device, and its runs.
+//! The memory of a plan's members on a CUDA device, and their runs.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Cached;
@@ -42,7 +42,7 @@ pub struct CudaRunner {
 unsafe impl Send for CudaRunner {}
 
 impl CudaRunner {
-    pub fn new(plan: Arc<Plan>, gpu: &Gpu, backend: &Backend) -> Result<Self> {
+    pub fn new(plan: Arc<Plan>, members: usize, gpu: &Gpu, backend: &Backend) -> Result<Self> {
         let device = backend.device().as_cuda_device()?.clone();
         let (stream, precision) = (device.cuda_stream(), backend.precision());
         let context = stream.context();
@@ -62,15 +62,17 @@ impl CudaRunner {
             .any(Option::is_none)
             .then(|| Library::open(context.ordinal()))
             .transpose()?;
-        let bytes = source.arena.bytes + library.as_ref().map_or(0, |_| WORKSPACES_BYTES);
+        let arenas = members * source.arena.bytes;
+        let bytes = arenas + library.as_ref().map_or(0, |_| WORKSPACES_BYTES);
         backend.check_memory(bytes)?;
         let memory = stream.alloc_zeros::<u8>(bytes).map_err(failed)?;
         let cursor = stream
-            .alloc_zeros(CURSOR_HEADER + 2 * (1 + plan.inputs + plan.outputs))
+            .alloc_zeros(members * (CURSOR_HEADER + 2 * (1 + plan.inputs + plan.outputs)))
             .map_err(failed)?;
         let arguments = Arguments {
             arena: memory.device_ptr(&stream).0,
             cursor: cursor.device_ptr(&stream).0,
+            members: members as u32,
             steps: 0,
         };
 
@@ -96,7 +98,8 @@ impl CudaRunner {
         let sequence = Sequence {
             launches,
             advance: load(&source.advance)?,
-            workspaces: library.map(|_| arguments.arena + source.arena.bytes as u64),
+            arena_bytes: source.arena.bytes as u64,
+            workspaces: library.map(|_| arguments.arena + arenas as u64),
             has_dependent_launch: capability >= (9, 0),
         };
         let refresh = source.refresh.as_ref().map(load).transpose()?;
@@ -139,12 +142,22 @@ impl CudaRunner {
         }
     }
 
+    fn arena_of(&self, member: usize) -> u64 {
+        assert!(member < self.arguments.members as usize);
+        self.arguments.arena + (member * self.arena.bytes) as u64
+    }
+
     /// Copies between a stored value's padded buffer and a contiguous f32 tensor of its size.
-    fn exchange(&self, stored: usize, tensor: &Tensor, inward: bool) -> candle_core::Result<()> {
+    fn exchange(
+        &self,
+        (member, stored): (usize, usize),
+        tensor: &Tensor,
+        inward: bool,
+    ) -> candle_core::Result<()> {
         let id = self.plan.stored[stored];
         let row_bytes = self.plan.buffers[id].cols * size_of::<f32>();
         let inner = (
-            self.arguments.arena + self.arena.offsets[id] as u64,
+            self.arena_of(member) + self.arena.offsets[id] as u64,
             self.arena.forms[id].pitch * size_of::<f32>(),
         );
         let outer = (self.address(tensor)?, row_bytes);
@@ -173,62 +186,71 @@ impl CudaRunner {
         status.result().map_err(candle_core::Error::wrap)
     }
 
-    /// Writes the `Cursor` of `step.cuh`.
-    fn start(&mut self, run: &Run, outputs: &[Tensor]) -> Result<()> {
-        let header: [_; CURSOR_HEADER] =
-            [run.seed, run.first_step, 0, run.order.elem_count() as u64, self.address(run.order)?];
-        let mut words = header.to_vec();
-        for tensor in run.data.iter().chain(outputs) {
-            let element =
-                [DType::F32, DType::U8, DType::U32].iter().position(|&x| x == tensor.dtype());
-            words.extend([
-                self.address(tensor)?,
-                element.expect("a run has only these types") as u64,
-            ]);
+    /// Writes each member's `Cursor` of `step.cuh`. That of one without a run has no rows.
+    fn start(&mut self, runs: &[(usize, &Run)], outputs: &[Vec<Tensor>]) -> Result<()> {
+        let mut cursors = vec![0; self.cursor.len()];
+        let length = cursors.len() / self.arguments.members as usize;
+        for ((member, run), outputs) in runs.iter().zip(outputs) {
+            let rows = run.order.elem_count() as u64;
+            let header: [_; CURSOR_HEADER] =
+                [run.seed, run.first_step, 0, rows, self.address(&run.order)?];
+            let mut words = header.to_vec();
+            for tensor in run.data.iter().chain(outputs) {
+                let element =
+                    [DType::F32, DType::U8, DType::U32].iter().position(|&x| x == tensor.dtype());
+                words.extend([
+                    self.address(tensor)?,
+                    element.expect("a run has only these types") as u64,
+                ]);
+            }
+            cursors[member * length..][..words.len()].copy_from_slice(&words);
         }
-        self.stream.memcpy_htod(&words, &mut self.cursor).map_err(failed)
+        self.stream.memcpy_htod(&cursors, &mut self.cursor).map_err(failed)
     }
 }
 
 impl Runner for CudaRunner {
-    fn load(&mut self, values: &[(usize, Tensor)]) -> Result<()> {
+    fn load(&mut self, member: usize, values: &[(usize, Tensor)]) -> Result<()> {
         self.stream.context().bind_to_thread().map_err(failed)?;
         for (stored, value) in values {
             let value = value.contiguous()?.to_device(&Device::Cuda(self.device.clone()))?;
-            self.exchange(*stored, &value, true)?;
+            self.exchange((member, *stored), &value, true)?;
         }
+        let alone = Arguments { arena: self.arena_of(member), members: 1, ..self.arguments };
         // SAFETY: the arguments are this plan's.
         self.refresh
             .iter()
-            .try_for_each(|refresh| unsafe { refresh.launch(&self.stream, self.arguments, false) })
+            .try_for_each(|refresh| unsafe { refresh.launch(&self.stream, alone, false) })
     }
 
-    fn read(&self, stored: usize) -> candle_core::Result<Tensor> {
+    fn read(&self, member: usize, stored: usize) -> candle_core::Result<Tensor> {
         self.stream.context().bind_to_thread().map_err(candle_core::Error::wrap)?;
         let buffer = self.plan.buffers[self.plan.stored[stored]];
         // SAFETY: the exchange fills it.
         let value = unsafe { self.unwritten(&[buffer.rows, buffer.cols]) }?;
-        self.exchange(stored, &value, false)?;
+        self.exchange((member, stored), &value, false)?;
         Ok(value)
     }
 
-    fn run(&mut self, run: &Run) -> Result<Vec<Tensor>> {
+    fn run(&mut self, runs: &[(usize, &Run)]) -> Result<Vec<Vec<Tensor>>> {
         self.stream.context().bind_to_thread().map_err(failed)?;
-        // SAFETY: the steps store every element of every output.
-        let outputs = run.output_shapes.iter().map(|shape| unsafe { self.unwritten(shape) });
-        let outputs = outputs.collect::<candle_core::Result<Vec<_>>>()?;
-        self.start(run, &outputs)?;
+        let room = |(_, run): &(_, &Run)| {
+            // SAFETY: the steps store every element of every output.
+            run.output_shapes.iter().map(|x| unsafe { self.unwritten(x) }).collect()
+        };
+        let outputs = runs.iter().map(room).collect::<candle_core::Result<Vec<_>>>()?;
+        self.start(runs, &outputs)?;
+        let mut remaining = runs.iter().map(|(_, run)| run.steps).max().unwrap_or(0);
         // A lone prediction is quicker without a graph.
-        if let (1, Some(function)) = (run.steps, self.sequence.only_function()) {
+        if let (1, Some(function)) = (remaining, self.sequence.only_function()) {
             // SAFETY: as for the graphs below.
             return unsafe { function.launch(&self.stream, self.arguments, false) }
                 .map(|()| outputs);
         }
-        let mut remaining = run.steps;
         while remaining > 0 {
             let steps = MOST_STEPS_PER_GRAPH.min(1 << remaining.ilog2());
             let arguments = Arguments { steps: steps as u32, ..self.arguments };
-            // SAFETY: the arguments are this plan's, and the cursor points to a checked run whose
+            // SAFETY: the arguments are this plan's, and the cursors point to checked runs whose
             // tensors are freed in stream order.
             unsafe {
                 let graph = match self.graphs.entry(steps) {

@@ -101,6 +101,11 @@ impl Source {
                 return None;
             }
             let mut body = Code { depth: 1, ..Code::default() };
+            // Each member is refreshed by itself.
+            if gpu.members > 1 && !std::ptr::eq(phase, &plan.refresh) {
+                emit!(body, "arena += blockIdx.y * {}ull, cursor += blockIdx.y;", arena.bytes);
+                emit!(body, "if (cursor->has_ended(ahead)) return await_previous_kernel();");
+            }
             epilogue::uniforms(&mut body, plan, phase, &arena);
             let grid = match rows {
                 Some(rows) => rows.print(&mut body, &arena),

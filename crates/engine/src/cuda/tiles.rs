@@ -36,7 +36,10 @@ pub fn print(
     for kernel in kernels {
         let tiling = tiling.filter(|_| gpu.is_wide(plan, kernel));
         let (blocks, call) = match tiling {
-            Some(tiling) => (tiling.blocks(kernel), "product.finish(".to_owned()),
+            Some(tiling) => {
+                let at_once = tiling.patches_at_once(kernel);
+                (tiling.blocks(kernel, gpu), format!("product.finish<{at_once}>("))
+            }
             None => call(plan, kernel, arena, grid.threads),
         };
         emit!(code, "if (const u32 block = blockIdx.x - {}; block < {blocks}) {{", grid.blocks);
@@ -48,7 +51,7 @@ pub fn print(
         if let (Some(tiling), Some(Head::Matmul(left, right))) = (tiling, &kernel.head) {
             let (left, right) = (left.matrix, right.matrix);
             let (kind, is_early) =
-                (tiling.product_type(left, right), !previous.writes().contains(&right));
+                (tiling.product_type(blocks, left, right), !previous.writes().contains(&right));
             emit!(code, "{kind} product(block, b{left}, b{right}, {is_early});");
         }
         emit!(code, "await_previous_kernel();");

@@ -26,7 +26,7 @@ pub type BufferId = usize;
 pub type Register = usize;
 
 /// All that an executor needs to replay a step.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Plan {
     pub batch: usize,
     /// How many inputs the graph has.
@@ -148,7 +148,7 @@ pub enum Uniform {
 }
 
 /// Kernels between two barriers.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Phase {
     pub kernels: Vec<Kernel>,
 }
@@ -185,7 +185,7 @@ impl Work {
 }
 
 /// A head that makes a matrix, and a pointwise program that runs on each part while it is hot.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Kernel {
     pub rows: usize,
     pub cols: usize,

@@ -3,6 +3,7 @@
 use rushlight_autograd::{Result, Tensor};
 
 use super::{Gradient, Optimizer, State, Update, each, penalised};
+use crate::setting;
 
 /// Adam.
 #[derive(Clone, Debug)]
@@ -56,9 +57,10 @@ impl AdamW {
 
 impl Optimizer for AdamW {
     fn updates(&self, gradients: &[Gradient]) -> Result<Vec<Update>> {
+        let kept = 1.0 - &self.rate * setting(self.weight_decay);
         each(gradients, |parameter, gradient, state| {
-            let shrunk = parameter * (1.0 - &self.rate * self.weight_decay);
-            Ok(shrunk + adam_move(gradient, &self.rate, self.betas, self.epsilon, state)?)
+            Ok(parameter * &kept
+                + adam_move(gradient, &self.rate, self.betas, self.epsilon, state)?)
         })
     }
 }

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use rushlight_autograd::graph::{Node, topological_order};
 use rushlight_autograd::{Error, Result, Tensor, Variable, grad};
 
-use crate::Parameters;
+use crate::{Parameters, setting};
 pub use adam::{Adam, AdamW, RmsProp};
 pub use average::Average;
 pub use muon::Muon;
@@ -134,5 +134,9 @@ impl State<'_> {
 
 /// The gradient with the L2 penalty's added.
 fn penalised(gradient: &Tensor, parameter: &Variable, weight_decay: f64) -> Tensor {
-    if weight_decay == 0.0 { gradient.clone() } else { gradient + parameter * weight_decay }
+    if weight_decay == 0.0 {
+        gradient.clone()
+    } else {
+        gradient + parameter * setting(weight_decay)
+    }
 }

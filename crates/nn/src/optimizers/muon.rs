@@ -3,6 +3,7 @@
 use rushlight_autograd::{Result, Tensor};
 
 use super::{AdamW, Gradient, Optimizer, Update, each};
+use crate::setting;
 
 /// Muon for matrices, and [`AdamW`] at the same rate and decay for any other parameter.
 ///
@@ -37,7 +38,8 @@ impl Optimizer for Muon {
                 if nesterov { gradient * (1.0 - momentum) + mean * momentum } else { mean };
             let tallness = parameter.shape()[0] as f64 / parameter.shape()[1] as f64;
             let step_size = rate * -tallness.max(1.0).sqrt();
-            Ok(parameter * (1.0 - rate * weight_decay) + orthogonalised(direction) * step_size)
+            Ok(parameter * (1.0 - rate * setting(weight_decay))
+                + orthogonalised(direction) * step_size)
         })?;
         Ok([updates, AdamW { weight_decay, ..AdamW::new(rate) }.updates(&others)?].concat())
     }

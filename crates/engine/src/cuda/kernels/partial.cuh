@@ -17,8 +17,8 @@ INLINE void begin_chunk(u32 first_row) {
 }
 
 // `mma` takes neighbouring registers. The assembler would gather them anew for each one, unless they
-// come from a copy that it cannot see through: the grid has one row of blocks, so this is an xor with 0.
-INLINE uint4 copied(uint4 x) { return {x.x ^ blockIdx.y, x.y ^ blockIdx.y, x.z ^ blockIdx.y, x.w ^ blockIdx.y}; }
+// come from a copy that it cannot see through: the grid has one layer of blocks, so this is an xor with 0.
+INLINE uint4 copied(uint4 x) { return {x.x ^ blockIdx.z, x.y ^ blockIdx.z, x.z ^ blockIdx.z, x.w ^ blockIdx.z}; }
 
 // A warp's rows by a matrix of weights. The rows are `a`, so that they are loaded once.
 template <class Team, class Rows, class Weights, class Epilogue>

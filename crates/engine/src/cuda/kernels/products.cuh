@@ -158,7 +158,7 @@ INLINE void add_shares(Sums& sums, bool collects) {
 template <class Team, class Weights>
 struct RowProduct {
   static constexpr u32 LINES = least(Team::SPAN, 16), WARPS = Team::THREADS / 32;
-  static constexpr u32 ACROSS = ceil_div(Team::COLS, 16), TILES = ACROSS * Team::SPAN / LINES;
+  static constexpr u32 DOWN = Team::SPAN / LINES, TILES = ceil_div(Team::COLS, 16) * DOWN, ROUNDS = ceil_div(TILES, WARPS);
   // Long sums are shared out among warps that would otherwise have no tile.
   static constexpr u32 SLICES = ceil_div(Weights::DEPTH, SLICE<Weights>);
   static constexpr u32 SHARES = LINES == 8 && SLICES > 8 ? largest_divisor(SLICES, least(WARPS / TILES, SLICES / 4)) : 1;
@@ -168,7 +168,10 @@ struct RowProduct {
   Weights weights;
   Stream<Weights, TERMS> stream;
 
-  INLINE RowProduct(Team team, Weights all) : team(team), weights(own_share(all)) { request(team.thread / 32 / SHARES); }
+  INLINE RowProduct(Team team, Weights all) : team(team), weights(own_share(all)) { request(tile_of(0)); }
+
+  // A warp goes down its columns, whose weights the stream may then hold throughout.
+  INLINE u32 tile_of(u32 round) const { return team.thread / 32 / SHARES * ROUNDS + round; }
 
   template <class M>
   INLINE M own_share(M matrix) const {
@@ -176,24 +179,24 @@ struct RowProduct {
   }
 
   INLINE void request(u32 tile) {
-    if (tile < TILES) stream.start(weights, tile % ACROSS * 16);
+    if (tile < TILES) stream.start(weights, tile / DOWN * 16);
   }
 
   template <class Rows, class Epilogue>
   INLINE void finish(Rows rows, Epilogue epilogue) {
 #pragma unroll 2
-    for (u32 round = 0; round < ceil_div(TILES, WARPS); round++) {
-      const u32 index = round * WARPS + team.thread / 32 / SHARES;
-      const u32 row = team.first_row + index / ACROSS * LINES, col = index % ACROSS * 16;
+    for (u32 round = 0; round < ROUNDS; round++) {
+      const u32 index = tile_of(round), row = team.first_row + index % DOWN * LINES, col = index / DOWN * 16;
       const bool has_tile = index < TILES && team.has_row(row);
-      if (SHARES == 1 && !has_tile) return;
+      if (SHARES == 1 && index >= TILES) return;
       Tile<LINES> tile;
       using Corner = Spot<Tile<LINES>::EACH, 2>;
       const Corner spot{row + tile.b_offset(), col + tile.a_offset()};
       const bool inside = has_tile && team.has_row(spot.row) && (Team::COLS % 16 == 0 || spot.col < Team::COLS);
       const auto finish = epilogue(inside ? spot : Corner{team.first_row, 0});
       if (has_tile) tile.add(stream, weights, col, own_share(rows), row);
-      if (round + 1 < ceil_div(TILES, WARPS)) request(index + WARPS);
+      const bool keeps_weights = SLICES == decltype(stream)::AHEAD && (index + 1) % DOWN > 0;
+      if (round + 1 < ROUNDS && !keeps_weights) request(index + 1);
       const bool stores = inside && team.thread / 32 % SHARES == 0;
       if constexpr (SHARES > 1) add_shares<SHARES>(tile.sums[0], stores);
       if (stores) finish(tile.template patch<false>());

@@ -14,7 +14,7 @@ struct Constant { static constexpr u32 VALUE = N; };
 
 enum Element : u64 { F32, U8, U32 };
 
-// All that differs between runs and between replays of a graph. `runner.rs` writes it.
+// All that differs between a member's runs and between replays of a graph. `runner.rs` writes it.
 struct Cursor {
   u64 seed, first_step, steps_done, rows;
   const u32* order;
@@ -22,6 +22,9 @@ struct Cursor {
     void* data;
     Element element;
   } tensors[TENSORS];  // The inputs, and then the outputs.
+
+  // Members with fewer rows than others sit out the last steps.
+  INLINE bool has_ended(u32 ahead) const { return (steps_done + ahead) * BATCH >= rows; }
 };
 
 struct Key {

@@ -44,25 +44,26 @@ struct Barrier {
   }
 };
 
-// A block's HEIGHT by WIDTH tile of the result. The blocks of a CLUSTER lie one above the other.
-template <u32 HEIGHT, u32 WIDTH, u32 STAGES, u32 CLUSTER, class Left, class Right>
+// BLOCKS blocks share out the HEIGHT by WIDTH tiles of a result. Those of a CLUSTER lie one above the
+// other. While a block runs the program on one tile, its ring already fills for the next.
+template <u32 HEIGHT, u32 WIDTH, u32 STAGES, u32 CLUSTER, u32 BLOCKS, class Left, class Right>
 struct WideProduct {
-  static constexpr u32 THREADS = 2 * HEIGHT, TURNS = ceil_div(Left::DEPTH, 2 * SLICE<Left>);
+  static constexpr u32 THREADS = 2 * HEIGHT, TURNS = ceil_div(Left::DEPTH, 2 * SLICE<Left>), EARLY = least(STAGES, TURNS);
   static constexpr u32 SLICE_BYTES = 64 * (HEIGHT + WIDTH), STAGE_BYTES = 2 * SLICE_BYTES;
+  static constexpr u32 DOWN = ceil_div(Left::LINES, HEIGHT * CLUSTER) * CLUSTER, ACROSS = ceil_div(Right::LINES, WIDTH);
   using Accumulators = Floats<WIDTH / 2>;
+  using Corner = Spot<HEIGHT, WIDTH>;
 
   Left left;
   Right right;
   bool right_is_early;
-  u32 row, col, group = group_index();
+  u32 block, tiles, group = group_index();
   Barrier *full, *free;
 
   // `right_is_early` if the previous kernel does not write it, so that it can be asked for at once.
   INLINE WideProduct(u32 block, Left left, Right right, bool right_is_early)
-      : left(left), right(right), right_is_early(right_is_early) {
-    constexpr u32 ACROSS = ceil_div(Right::LINES, WIDTH);
-    row = (block / CLUSTER / ACROSS * CLUSTER + block % CLUSTER) * HEIGHT;
-    col = block / CLUSTER % ACROSS * WIDTH;
+      : left(left), right(right), right_is_early(right_is_early), block(block) {
+    tiles = DOWN * ACROSS / BLOCKS + (block < DOWN * ACROSS % BLOCKS);
     __shared__ Barrier barriers[2 * STAGES];
     full = barriers, free = barriers + STAGES;
     if (threadIdx.x < STAGES) {
@@ -71,35 +72,39 @@ struct WideProduct {
     }
     if (CLUSTER > 1) asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
     __syncthreads();
-    if (supplies() && is_elected()) {
+    if (supplies()) {
 #pragma unroll 1
-      for (u32 turn = 0; turn < least(STAGES, TURNS); turn++) {
-        expect(turn);
-        if (right_is_early) request<WIDTH, CLUSTER>(turn, right, col, HEIGHT);
+      for (u32 turn = 0; turn < EARLY; turn++) {
+        expect(turn, corner(0));
+        if (right_is_early) request<WIDTH, CLUSTER>(turn, right, corner(0).col, turn, HEIGHT);
       }
     }
   }
 
-  template <class Epilogue>
+  // The program's loads are in flight for AT_ONCE patches of each thread.
+  template <u32 AT_ONCE, class Epilogue>
   INLINE void finish(Epilogue epilogue) {
-    if (supplies()) {
-      if (is_elected()) supply();
-      return;
-    }
-    constexpr u32 ROUNDS = WIDTH / 32;
-    if (ROUNDS > 2) multiply();
+    if (group == THREADS / 128) {
+      // The groups that multiply get most of this one's registers.
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(THREADS == 128 ? 24 : 40));
+      if (supplies()) supply();
+    } else {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
 #pragma unroll 1
-    for (u32 round = 0; round < ROUNDS; round += 2) {
-      const auto first = start_patch(round, epilogue), second = start_patch(round + 1, epilogue);
-      // A small tile leaves registers for all of its program's loads to be in flight meanwhile.
-      if (ROUNDS == 2) multiply();
-      first();
-      second();
+      for (u32 tile = 0; tile < tiles; tile++) make<AT_ONCE>(tile, epilogue);
     }
   }
 
-  INLINE bool supplies() const { return group == THREADS / 128; }
+  INLINE bool supplies() const { return threadIdx.x / 32 == THREADS / 32 && is_elected(); }
   static INLINE char* stage(u32 turn) { return shared + turn % STAGES * STAGE_BYTES; }
+
+  // Tiles go down a band before they go across, so that those made at one time share their operands.
+  INLINE Corner corner(u32 tile) const {
+    constexpr u32 BAND = CLUSTER == 1 ? 1 : 16;
+    const u32 index = tile * BLOCKS + block, top = index / (BAND * ACROSS) * BAND, within = index % (BAND * ACROSS);
+    const u32 height = DOWN % BAND == 0 ? BAND : min(BAND, DOWN - top);
+    return {(top + within % height) * HEIGHT, within / height * WIDTH};
+  }
 
   // Lines past an operand's last are not copied. What stands in their place reaches only unused sums.
   template <u32 SPAN, class Operand>
@@ -108,37 +113,39 @@ struct WideProduct {
     return 64 * (LINES % (SPAN * CLUSTER) == 0 ? SPAN : min(SPAN, LINES - min(line, LINES)));
   }
 
-  INLINE void expect(u32 turn) {
-    full[turn % STAGES].arrive_expecting(2 * (bytes_from<HEIGHT, Left>(row) + bytes_from<WIDTH, Right>(col)));
+  INLINE void expect(u32 turn, Corner corner) {
+    full[turn % STAGES].arrive_expecting(2 * (bytes_from<HEIGHT, Left>(corner.row) + bytes_from<WIDTH, Right>(corner.col)));
   }
 
-  // The BLOCKS that read the same lines each ask for a part of them, for all.
-  template <u32 SPAN, u32 BLOCKS, class Operand>
-  INLINE void request(u32 turn, Operand operand, u32 line, u32 lines_before) {
+  // The SHARERS that read the same lines each ask for a part of them, for all.
+  template <u32 SPAN, u32 SHARERS, class Operand>
+  INLINE void request(u32 turn, Operand operand, u32 line, u32 turn_of_tile, u32 lines_before) {
     const u32 bytes = bytes_from<SPAN, Operand>(line);
 #pragma unroll
-    for (u32 part = 0; part < 2 && bytes > 0; part += BLOCKS) {
-      const u32 slice = part + blockIdx.x % BLOCKS;
+    for (u32 part = 0; part < 2 && bytes > 0; part += SHARERS) {
+      const u32 slice = part + blockIdx.x % SHARERS;
       char* to = stage(turn) + slice * SLICE_BYTES + 64 * lines_before;
-      full[turn % STAGES].template fetch<BLOCKS>(to, operand.at(line, (2 * turn + slice) * SLICE<Left>), bytes);
+      full[turn % STAGES].template fetch<SHARERS>(to, operand.at(line, (2 * turn_of_tile + slice) * SLICE<Left>), bytes);
     }
   }
 
   INLINE void supply() {
 #pragma unroll 1
-    for (u32 turn = 0; turn < TURNS; turn++) {
-      if (turn >= STAGES) {
-        free[turn % STAGES].await(turn / STAGES - 1);
-        expect(turn);
+    for (u32 tile = 0, turn = 0; tile < tiles; tile++) {
+      const Corner at = corner(tile);
+#pragma unroll 1
+      for (u32 own = 0; own < TURNS; own++, turn++) {
+        if (turn >= STAGES) free[turn % STAGES].await(turn / STAGES - 1);
+        if (turn >= EARLY) expect(turn, at);
+        request<HEIGHT, 1>(turn, left, at.row, own, 0);
+        if (turn >= EARLY || !right_is_early) request<WIDTH, CLUSTER>(turn, right, at.col, own, HEIGHT);
       }
-      request<HEIGHT, 1>(turn, left, row, 0);
-      if (turn >= STAGES || !right_is_early) request<WIDTH, CLUSTER>(turn, right, col, HEIGHT);
     }
   }
 
   // Says that this warp has read a stage, but only where that is awaited: the other block may be gone.
   INLINE void release(u32 turn) {
-    if (turn + STAGES < TURNS && threadIdx.x % 32 < CLUSTER) free[turn % STAGES].arrive_in(threadIdx.x % 32);
+    if (turn + STAGES < tiles * TURNS && threadIdx.x % 32 < CLUSTER) free[turn % STAGES].arrive_in(threadIdx.x % 32);
   }
 
   // Starts on the product of the left operand in one stage and the right operand in another.
@@ -175,17 +182,10 @@ struct WideProduct {
     for (u32 e = 0; e < WIDTH / 2; e++) sums[e] += part[e];
   }
 
-  // The finished tile takes the ring's place, so that the program can be a loop and not one copy for
-  // each register. A warp keeps to its own 16 rows, and rows two apart fall in different banks.
-  static INLINE float* result(u32 row, u32 col) {
-    static_assert(HEIGHT * (WIDTH + 8) * sizeof(float) <= STAGES * STAGE_BYTES);
-    return reinterpret_cast<float*>(shared) + (threadIdx.x / 32 * 16 + row) * (WIDTH + 8) + col;
-  }
-
-  INLINE void multiply() {
+  INLINE Accumulators multiply(u32 first_turn) {
     Accumulators sums{};
 #pragma unroll 1
-    for (u32 turn = 0; turn < TURNS; turn++) {
+    for (u32 turn = first_turn; turn < first_turn + TURNS; turn++) {
       full[turn % STAGES].await(turn / STAGES);
       if constexpr (IS_F32<typename Left::Type>) {
         add_in_three_parts(sums, stage(turn));
@@ -193,34 +193,64 @@ struct WideProduct {
       } else {
         start_products(sums, stage(turn), stage(turn), true);
         await_products<1>();
-        if (turn > 0) release(turn - 1);
+        if (turn > first_turn) release(turn - 1);
       }
     }
     await_products<0>();
+    if (!IS_F32<typename Left::Type>) release(first_turn + TURNS - 1);
     pin(sums);
-    meet<THREADS>(1);
-#pragma unroll
-    for (u32 part = 0; part < WIDTH / 8; part++) {
-      const float* x = sums.at + part / 2 * 8 + part % 2 * 2;
-      write(result(Tile<16>::a_offset() + part % 2, part / 2 * 16 + Tile<16>::b_offset()), Floats<4>{x[0], x[4], x[1], x[5]});
-    }
-    __syncwarp();
+    return sums;
   }
 
-  // A warp takes 16 rows by 32 columns, so that it fills whole sectors whichever way it stores them.
-  template <class Epilogue>
-  INLINE auto start_patch(u32 round, Epilogue epilogue) const {
-    const u32 down = threadIdx.x % 32 / 8 * 4, across = round * 32 + threadIdx.x % 8 * 4;
-    const Spot<4, 4> spot{row + threadIdx.x / 32 * 16 + down, col + across};
-    const bool inside = (Left::LINES % (HEIGHT * CLUSTER) == 0 || spot.row < Left::LINES) &&
-                        (Right::LINES % WIDTH == 0 || spot.col < Right::LINES);
-    const auto finish = epilogue(inside ? spot : Spot<4, 4>{0, 0});
-    return [=] {
-      Floats<16> patch;
+  // The sums move down after each round, so that the program can be a loop and not one copy for each register.
+  template <u32 AT_ONCE, class Epilogue>
+  INLINE void make(u32 tile, Epilogue epilogue) {
+    const Corner at = corner(tile);
+    if constexpr (32 * AT_ONCE == WIDTH) {
+      const auto finish = start_patches<AT_ONCE>(at.row, at.col, epilogue);
+      finish(multiply(tile * TURNS).at);
+    } else {
+      Accumulators sums = multiply(tile * TURNS);
+#pragma unroll 1
+      for (u32 col = at.col; col < at.col + WIDTH; col += 32 * AT_ONCE) {
+        start_patches<AT_ONCE>(at.row, col, epilogue)(sums.at);
 #pragma unroll
-      for (u32 e = 0; e < 16; e++) patch[e] = read<4>(result(down + e / 4, across))[e % 4];
-      if (inside) finish(patch);
-    };
+        for (u32 e = 0; e < WIDTH / 2 - 16 * AT_ONCE; e++) sums[e] = sums[e + 16 * AT_ONCE];
+      }
+    }
+  }
+
+  // A warp takes 16 rows by 32 columns at a time, so that it fills whole sectors whichever way it stores them.
+  template <u32 COUNT, class Epilogue>
+  static INLINE auto start_patches(u32 row, u32 col, Epilogue epilogue) {
+    if constexpr (COUNT == 0) {
+      return [](const float*) {};
+    } else {
+      const Spot<4, 4> spot{row + threadIdx.x / 8 * 4, col + threadIdx.x % 8 * 4};
+      const bool inside = (Left::LINES % (HEIGHT * CLUSTER) == 0 || spot.row < Left::LINES) &&
+                          (Right::LINES % WIDTH == 0 || spot.col < Right::LINES);
+      const auto first = epilogue(inside ? spot : Spot<4, 4>{0, 0});
+      const auto rest = start_patches<COUNT - 1>(row, col + 32, epilogue);
+      return [=](const float* sums) {
+        const auto patch = square(sums);
+        if (inside) first(patch);
+        rest(sums + 16);
+      };
+    }
+  }
+
+  // A thread has two rows of two patches, and trades those of one with the thread that has the other two.
+  static INLINE Floats<16> square(const float* sums) {
+    const bool is_lower = lane_line() % 2;
+    Floats<16> patch;
+#pragma unroll
+    for (u32 e = 0; e < 8; e++) {
+      const u32 at = e / 4 * 2 + e % 2 * 4 + e % 4 / 2;
+      const float given = __shfl_xor_sync(~0u, is_lower ? sums[at] : sums[at + 8], 4);
+      patch[e] = is_lower ? given : sums[at];
+      patch[e + 8] = is_lower ? sums[at + 8] : given;
+    }
+    return patch;
   }
 };
 

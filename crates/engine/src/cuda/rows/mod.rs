@@ -23,6 +23,8 @@ pub const PARTIAL_THREADS: usize = 256;
 pub const BLOCKS_WANTED: usize = 128;
 /// The narrow side of a tensor core's tile.
 const SMALLEST_TILED_CHUNK: usize = 8;
+/// The most that the other members' rows make a chunk grow to.
+const LARGEST_MEMBER_CHUNK: usize = 32;
 /// Where there are no products, the elements that keep a block busy.
 const ELEMENTS_PER_BLOCK: usize = 2048;
 /// The shared memory that `RowProduct` declares for itself.
@@ -33,6 +35,8 @@ pub struct RowPhase<'a> {
     phase: &'a Phase,
     chunk: usize,
     threads: usize,
+    /// The blocks that should fit one multiprocessor, at the least.
+    resident: usize,
     /// Local buffers come first, and then those such as biases, which are copied in once.
     scratchpad: Scratchpad,
     local_bytes: usize,
@@ -51,7 +55,9 @@ impl<'a> RowPhase<'a> {
         let (smallest, wanted) = if phase.has_partial_sums() {
             (ROWS_PER_WARP, LARGEST_CHUNK)
         } else if buffers.iter().any(|&id| plan.buffers[id].layout.is_tiled()) {
-            (SMALLEST_TILED_CHUNK, plan.batch.div_ceil(BLOCKS_WANTED))
+            let alone = plan.batch.div_ceil(BLOCKS_WANTED);
+            let together = (plan.batch * gpu.members).div_ceil(BLOCKS_WANTED).min(plan.batch);
+            (SMALLEST_TILED_CHUNK, alone.max(together.min(LARGEST_MEMBER_CHUNK)))
         } else {
             (1, ELEMENTS_PER_BLOCK.div_ceil(widest).min(plan.batch))
         };
@@ -72,8 +78,12 @@ impl<'a> RowPhase<'a> {
         if phase.has_partial_sums() {
             this.use_groups(gpu);
         } else {
-            this.threads =
-                (widest * this.chunk).div_ceil(4).next_power_of_two().clamp(128, MOST_THREADS);
+            // Two blocks on one multiprocessor fill each other's waits.
+            let is_paired = plan.batch.div_ceil(this.chunk) * gpu.members > gpu.multiprocessors
+                && 2 * (this.scratchpad.bytes + EXCHANGE_BYTES + 1024) <= gpu.shared_limit;
+            this.resident = if is_paired { 2 } else { 1 };
+            let most = MOST_THREADS / this.resident;
+            this.threads = (widest * this.chunk).div_ceil(4).next_power_of_two().clamp(128, most);
         }
         this
     }
@@ -87,7 +97,17 @@ impl<'a> RowPhase<'a> {
         let reserved = if phase.has_partial_sums() { 0 } else { EXCHANGE_BYTES };
         let scratchpad = Scratchpad::new(locals.collect(), gpu.shared_limit - reserved);
         let (threads, local_bytes, by_groups) = (PARTIAL_THREADS, scratchpad.bytes, [].into());
-        Self { plan, phase, chunk, threads, scratchpad, local_bytes, rounds, by_groups }
+        Self {
+            plan,
+            phase,
+            chunk,
+            threads,
+            resident: 1,
+            scratchpad,
+            local_bytes,
+            rounds,
+            by_groups,
+        }
     }
 
     /// Whether the buffer needs no device memory.
@@ -107,7 +127,8 @@ impl<'a> RowPhase<'a> {
             self.print_chunk(code, arena);
             self.plan.batch.div_ceil(self.chunk)
         };
-        Grid::new(self.phase, blocks, self.threads, self.scratchpad.bytes)
+        let grid = Grid::new(self.phase, blocks, self.threads, self.scratchpad.bytes);
+        Grid { resident: grid.resident.max(self.resident), ..grid }
     }
 
     fn kernels(&self) -> impl Iterator<Item = (usize, &'a Kernel)> + use<'a> {
