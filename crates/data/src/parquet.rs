@@ -1,23 +1,26 @@
 //! Reads Parquet files.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_cast::cast;
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::filter::filter_record_batch;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::file::reader::{ChunkReader, Length};
+use rayon::prelude::*;
 
 use crate::column::{Column, Places};
 use crate::error::quoted;
-use crate::spellings::Grid;
 use crate::table::{Block, Blocks, Unread, Wanted};
 
 const CELLS_PER_BLOCK: usize = 1 << 17;
+const BLOCKS_AT_ONCE: usize = 8;
 /// Beyond this, not every whole number is an f64, and a code must stay text.
 const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
@@ -29,14 +32,14 @@ pub fn is_in(mut file: &File) -> bool {
 
 #[derive(Debug)]
 pub struct Parquet {
-    file: File,
+    file: SharedFile,
     metadata: ArrowReaderMetadata,
 }
 
 impl Parquet {
     pub fn open(file: File) -> Result<Self, String> {
         let metadata = ArrowReaderMetadata::load(&file, Default::default()).map_err(damaged)?;
-        Ok(Self { file, metadata })
+        Ok(Self { file: SharedFile { file: Arc::new(file.into()), position: 0 }, metadata })
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -46,19 +49,95 @@ impl Parquet {
             .collect()
     }
 
+    /// Each thread decodes some of the columns.
     pub fn blocks(&self) -> Result<Blocks<'_>, String> {
-        let file = self.file.try_clone().map_err(|error| error.to_string())?;
-        let rows = CELLS_PER_BLOCK.div_ceil(self.metadata.schema().fields().len().max(1));
-        let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
+        let (schema, width) = (self.metadata.schema(), self.metadata.schema().fields().len());
+        let rows = CELLS_PER_BLOCK.div_ceil(width.max(1));
+        let reader = |columns: &[usize]| {
+            let mask =
+                ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+                self.file.clone(),
+                self.metadata.clone(),
+            );
+            builder
+                .with_projection(mask)
+                .with_batch_size(rows * BLOCKS_AT_ONCE)
+                .build()
+                .map_err(damaged)
+        };
+        let (columns, each) =
+            (Vec::from_iter(0..width), width.div_ceil(rayon::current_num_threads()));
+        let mut readers = columns.chunks(each.max(1)).map(reader).collect::<Result<Vec<_>, _>>()?;
+        let batches = std::iter::from_fn(move || {
+            let parts: Vec<_> = readers.par_iter_mut().filter_map(Iterator::next).collect();
+            let parts = parts.into_iter().collect::<Result<Vec<_>, _>>();
+            let joined = |parts: Vec<RecordBatch>| {
+                RecordBatch::try_new(
+                    schema.clone(),
+                    parts.iter().flat_map(RecordBatch::columns).cloned().collect(),
+                )
+            };
+            parts.as_ref().map_or(true, |parts| !parts.is_empty()).then(|| parts.and_then(joined))
+        });
         let mut before = 0;
-        Ok(Box::new(reader.with_batch_size(rows).build().map_err(damaged)?.map(move |batch| {
-            let batch = batch.map_err(damaged)?;
-            let places = Places::rows(before, batch.num_rows());
-            before += batch.num_rows();
-            Ok(Box::new(move |wanted: Wanted| block(&batch, places, wanted).map_err(damaged))
-                as Unread)
+        Ok(Box::new(batches.flat_map(move |batch| {
+            let batch = match batch {
+                Ok(batch) => batch,
+                Err(error) => return vec![Err(damaged(error))],
+            };
+            let unread = |start: usize| {
+                let part = batch.slice(start, rows.min(batch.num_rows() - start));
+                let places = Places::rows(before, part.num_rows());
+                before += part.num_rows();
+                Ok(Box::new(move |wanted: Wanted| block(&part, places, wanted).map_err(damaged))
+                    as Unread)
+            };
+            (0..batch.num_rows()).step_by(rows).map(unread).collect()
         })))
+    }
+}
+
+/// A file that threads read at different places. Clones of a `File` would share one position.
+#[derive(Clone, Debug)]
+struct SharedFile {
+    file: Arc<Mutex<File>>,
+    position: u64,
+}
+
+impl SharedFile {
+    fn lock(&self) -> MutexGuard<'_, File> {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = {
+            let mut file = self.lock();
+            file.seek(SeekFrom::Start(self.position))?;
+            file.read(buffer)?
+        };
+        self.position += read as u64;
+        Ok(read)
+    }
+}
+
+impl Length for SharedFile {
+    fn len(&self) -> u64 {
+        self.lock().len()
+    }
+}
+
+impl ChunkReader for SharedFile {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, position: u64) -> parquet::errors::Result<Self::T> {
+        Ok(BufReader::new(Self { position, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<bytes::Bytes> {
+        self.lock().get_bytes(start, length)
     }
 }
 
@@ -78,26 +157,23 @@ fn column(name: String, places: Places, array: &ArrayRef) -> Result<Column, Arro
             return Ok(Column::of_numbers(name, places, vec![f64::NAN; array.len()]));
         }
         numeric if numeric.is_numeric() => {
-            let numbers = cast(array, &DataType::Float64)?;
-            let numbers =
-                numbers.as_primitive::<Float64Type>().iter().map(|x| x.unwrap_or(f64::NAN));
-            if !numeric.is_integer() || !numbers.clone().any(|x| x.abs() >= LARGEST_EXACT) {
-                return Ok(Column::of_numbers(name, places, numbers.collect()));
+            let floats = cast(array, &DataType::Float64)?;
+            let floats = floats.as_primitive::<Float64Type>();
+            let numbers = match floats.null_count() {
+                0 => floats.values().to_vec(),
+                _ => floats.iter().map(|x| x.unwrap_or(f64::NAN)).collect(),
+            };
+            if !numeric.is_integer() || !numbers.iter().any(|x| x.abs() >= LARGEST_EXACT) {
+                return Ok(Column::of_numbers(name, places, numbers));
             }
             array.clone()
-        }
-        DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
-            cast(array, &DataType::Utf8)?
         }
         &DataType::Timestamp(unit, Some(_)) => cast(array, &DataType::Timestamp(unit, None))?,
         _ => array.clone(),
     };
-    let (formatter, mut spellings) =
-        (ArrayFormatter::try_new(&array, &FormatOptions::new())?, Grid::default());
-    for row in 0..array.len() {
-        spellings.push(formatter.value(row).try_to_string()?.trim());
-    }
-    Ok(Column::of_text(name, places, spellings.into()))
+    let text = cast(&array, &DataType::Utf8View)?;
+    let cells = text.as_string_view().iter().map(|cell| cell.unwrap_or_default().trim());
+    Ok(Column::of_text(name, places, cells.collect()))
 }
 
 /// Without the names of the layers that the error has come through.

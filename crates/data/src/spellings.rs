@@ -14,7 +14,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    pub fn push(&mut self, cell: &str) {
+    fn push(&mut self, cell: &str) {
         self.spans.push((self.text.len(), self.text.len() + cell.len()));
         self.text.push_str(cell);
     }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr2_iter};
+use memchr::{memchr, memchr_iter, memrchr};
 
 use crate::spellings::Span;
 
@@ -39,22 +39,35 @@ impl Punctuation {
     pub fn records(self, text: &str, mut line: u64) -> Found {
         let bytes = text.as_bytes();
         let mut found = Found { records: vec![], rest: (0, line), open_quote: None };
-        let mut after_closing = None;
-        for at in memchr2_iter(self.line_end, self.quote, bytes) {
-            let (start, first_line) = found.rest;
-            if bytes[at] == self.line_end {
-                line += 1;
-                if found.open_quote.is_none() {
-                    found.records.push(Record { line: first_line, bytes: start..at });
-                    found.rest = (at + 1, line);
-                }
-            } else if found.open_quote.take().is_some() {
-                after_closing = Some(at + 1);
-            } else if after_closing == Some(at) || self.starts_cell(&bytes[start..at]) {
-                found.open_quote = Some(line);
+        let mut line_start = 0;
+        for end in memchr_iter(self.line_end, bytes) {
+            let text = &bytes[line_start..end];
+            found.open_quote = self.open_quote_after(text, line, found.open_quote);
+            (line, line_start) = (line + 1, end + 1);
+            if found.open_quote.is_none() {
+                found.records.push(Record { line: found.rest.1, bytes: found.rest.0..end });
+                found.rest = (line_start, line);
             }
         }
         found
+    }
+
+    /// The line of the quote that is open after this `line`, given that of one that is open before it.
+    fn open_quote_after(self, text: &[u8], line: u64, mut open: Option<u64>) -> Option<u64> {
+        let Some(last) = memrchr(self.quote, text) else { return open };
+        // A quote that follows other text either closes a cell or is only a character.
+        if !self.starts_cell(&text[..last]) && text[last - 1] != self.quote {
+            return None;
+        }
+        let mut after_closing = None;
+        for at in memchr_iter(self.quote, text) {
+            if open.take().is_some() {
+                after_closing = Some(at + 1);
+            } else if after_closing == Some(at) || self.starts_cell(&text[..at]) {
+                open = Some(line);
+            }
+        }
+        open
     }
 
     /// A quote anywhere else is only a character, as in `5" disk`.
@@ -77,15 +90,16 @@ impl Punctuation {
             while bytes.get(start) == Some(&b' ') {
                 start += 1;
             }
-            let is_quoted = bytes.get(start) == Some(&self.quote);
-            let closed = if is_quoted { self.past_closing_quote(bytes, start + 1) } else { start };
-            let end = find(self.delimiter, bytes, closed);
-            let whole = trimmed(text, start, end);
-            if is_quoted {
-                cells.push(self.unquoted(text, whole, closed, extra));
-            } else if self.delimiter != b' ' || whole.0 < whole.1 {
-                cells.push(whole);
-            }
+            let end = if bytes.get(start) == Some(&self.quote) {
+                self.quoted_cell(text, (start, record.end), extra, cells)
+            } else {
+                let end = find(self.delimiter, bytes, start);
+                let whole = trimmed(text, start, end);
+                if self.delimiter != b' ' || whole.0 < whole.1 {
+                    cells.push(whole);
+                }
+                end
+            };
             if end == bytes.len() {
                 return;
             }
@@ -93,24 +107,34 @@ impl Punctuation {
         }
     }
 
-    fn past_closing_quote(self, bytes: &[u8], mut at: usize) -> usize {
-        loop {
-            at = bytes.len().min(find(self.quote, bytes, at) + 1);
-            if bytes.get(at) != Some(&self.quote) {
-                return at;
-            }
-            at += 1;
+    /// Adds the cell at the start of the `rest` of a record, and returns where it ends.
+    #[inline]
+    fn quoted_cell(
+        self,
+        text: &str,
+        rest: Span,
+        extra: &mut String,
+        cells: &mut Vec<Span>,
+    ) -> usize {
+        let (bytes, start) = (&text.as_bytes()[..rest.1], rest.0 + 1);
+        let mut closing = find(self.quote, bytes, start);
+        if matches!(bytes.get(closing + 1..), Some([] | [b'\r'])) {
+            cells.push(trimmed(text, start, closing));
+            return bytes.len();
+        } else if bytes.get(closing + 1) == Some(&self.delimiter) {
+            cells.push(trimmed(text, start, closing));
+            return closing + 1;
         }
-    }
-
-    fn unquoted(self, text: &str, (start, end): Span, closed: usize, extra: &mut String) -> Span {
-        let (inside, after) = (&text[start + 1..closed - 1], &text[closed..end]);
-        if after.is_empty() && !inside.bytes().any(|byte| byte == self.quote) {
-            return trimmed(text, start + 1, closed - 1);
+        while bytes.get(closing + 1) == Some(&self.quote) {
+            closing = find(self.quote, bytes, closing + 2);
         }
+        let after = bytes.len().min(closing + 1);
+        let end = find(self.delimiter, bytes, after);
         let (quote, first) = (char::from(self.quote).to_string(), text.len() + extra.len());
-        *extra += (inside.replace(&quote.repeat(2), &quote) + after).trim();
-        (first, text.len() + extra.len())
+        *extra +=
+            (text[start..closing].replace(&quote.repeat(2), &quote) + &text[after..end]).trim();
+        cells.push((first, text.len() + extra.len()));
+        end
     }
 }
 
