@@ -164,3 +164,31 @@ fn the_report_has_its_charts_and_keeps_names_as_text() {
         );
     }
 }
+
+#[test]
+fn rows_count_by_their_weight_in_training_and_in_scores() {
+    let sandbox = Sandbox::new();
+    let rows = "1,0,1\n1,1,3\n".repeat(200);
+    sandbox.write("data.csv", format!("x,label,w\n{rows}1,0,0\n1,,\n"));
+    sandbox.write("bare.csv", "x,label\n1,0\n1,1\n");
+    for flags in
+        ["--recipe plain --batch 1 --epochs 9", "--hidden 8", "--task regression --hidden 8"]
+    {
+        let (_, notes) =
+            sandbox.run(&format!("train data.csv --weight w --out run --force {flags}"));
+        assert!(notes.contains("2 of 402 rows have no `label` or no weight"), "{notes}");
+        let answers = sandbox.run("predict run bare.csv").0;
+        let chance: f64 = answers.trim_end().rsplit([',', '\n']).next().unwrap().parse().unwrap();
+        assert!((chance - 0.75).abs() < 0.03, "{flags}: {chance}");
+    }
+    let rmse = |data| sandbox.json(&format!("eval run {data}"))["rmse"].as_f64().unwrap();
+    assert!((rmse("data.csv") - 0.433).abs() < 0.01 && (rmse("bare.csv") - 0.559).abs() < 0.02);
+
+    for (weight, cause) in
+        [("-1", "line 3, column `w`: `-1` is not a weight"), ("", "`` is not a weight")]
+    {
+        sandbox.write("bad.csv", format!("x,label,w\n1,0,1\n2,1,{weight}\n"));
+        sandbox.fails("train bad.csv --weight w", 1, cause);
+    }
+    sandbox.fails("train data.csv --weight w --target 3", 1, "both the target and the weight");
+}

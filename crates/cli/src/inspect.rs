@@ -156,6 +156,7 @@ pub fn table(columns: &[&ColumnInfo]) -> Table {
     let row = |ColumnInfo { name, kind, missing, usage, detail }: &&ColumnInfo| {
         let usage = match usage {
             Use::Target => "target",
+            Use::Weight => "weight",
             Use::Input => "input",
             Use::LeftOut => "left out",
         };

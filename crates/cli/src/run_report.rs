@@ -1,7 +1,7 @@
 //! A run's `report.html`: its verdict, its curves, its mistakes, and the columns that matter.
 
 use anyhow::Result;
-use rushlight_data::Target;
+use rushlight_data::{Outcome, Target};
 use rushlight_train::{Fitted, History, Predictions, Scores, Verdict};
 
 use crate::chart::{Bars, Lines, Scale, Series};
@@ -69,11 +69,13 @@ fn mistakes(
 ) -> Result<()> {
     match (predictions, target) {
         (Predictions::Classes { classes, log_probabilities }, Target::Classes { labels, .. }) => {
-            let rows =
-                log_probabilities.chunks_exact(*classes).zip(targets.iter().map(|&x| x as usize));
-            let pairs = rows.clone().map(|(row, right)| {
+            let rows = log_probabilities.chunks_exact(*classes).zip(targets);
+            let pairs = rows.clone().map(|(row, &right)| {
                 let class = if *classes == 2 { 1 } else { Predictions::likeliest(row) };
-                (row[class].exp(), f64::from(class == right))
+                (
+                    row[class].exp(),
+                    Outcome { value: f64::from(class == right.value as usize), ..right },
+                )
             });
             let axes = match classes {
                 2 => ["the predicted chance of the second class", "its share of the rows"],
@@ -84,13 +86,15 @@ fn mistakes(
                     .into_iter(),
             )?;
             page.table(&confusion(
-                rows.map(|(row, right)| (right, Predictions::likeliest(row))).collect(),
+                rows.map(|(row, right)| (right.value as usize, Predictions::likeliest(row)))
+                    .collect(),
                 labels,
             ));
         }
         (Predictions::Numbers(numbers), _) => {
             let pairs: Vec<_> = numbers.iter().copied().zip(targets.iter().copied()).collect();
-            let some = pairs.iter().copied().step_by(pairs.len().div_ceil(MOST_POINTS)).collect();
+            let some = pairs.iter().step_by(pairs.len().div_ceil(MOST_POINTS));
+            let some = some.map(|(predicted, actual)| (*predicted, actual.value)).collect();
             let charts = [
                 beside_diagonal("Predicted against actual", ["predicted", "actual"], some, false),
                 beside_diagonal(
@@ -127,12 +131,12 @@ fn beside_diagonal(
 }
 
 /// Of predicted and actual values, in groups by the prediction.
-fn group_means(mut pairs: Vec<(f64, f64)>) -> Vec<(f64, f64)> {
+fn group_means(mut pairs: Vec<(f64, Outcome)>) -> Vec<(f64, f64)> {
     pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mean = |group: &[(f64, f64)]| {
-        let (predicted, actual) =
-            group.iter().fold((0.0, 0.0), |sum, x| (sum.0 + x.0, sum.1 + x.1));
-        (predicted / group.len() as f64, actual / group.len() as f64)
+    let mean = |group: &[(f64, Outcome)]| {
+        let sum =
+            |of: fn(&(f64, Outcome)) -> f64| group.iter().map(|x| of(x) * x.1.weight).sum::<f64>();
+        (sum(|x| x.0) / sum(|_| 1.0), sum(|x| x.1.value) / sum(|_| 1.0))
     };
     pairs.chunks(pairs.len().div_ceil(GROUPS)).map(mean).collect()
 }

@@ -14,6 +14,9 @@ pub struct ColumnFlags {
     /// [default: guessed from the target, and stated]
     #[arg(long, value_parser = one_of([("classification", Task::Classification), ("regression", Task::Regression)]))]
     task: Option<Task>,
+    /// A column that says how much each row counts, in training and in scores
+    #[arg(long, value_name = "COL")]
+    weight: Option<String>,
     /// Leave a column out; may be repeated
     #[arg(long, value_name = "COL")]
     drop: Vec<String>,
@@ -36,10 +39,12 @@ pub struct ColumnFlags {
 
 impl ColumnFlags {
     pub fn choices(&self, source: &Source) -> Choices {
-        let Self { target, task, drop, keep, categorical, numeric, na, no_scale } = self.clone();
+        let Self { target, task, weight, drop, keep, categorical, numeric, na, no_scale } =
+            self.clone();
         Choices {
             target: target.or(source.usual_target().map(str::to_owned)),
             task,
+            weight,
             drop,
             keep,
             keep_numbers: no_scale,

@@ -9,6 +9,7 @@ use crate::error::{Blame, Result, quoted};
 use crate::habits::Evidence;
 use crate::samples::{Array, Content, Samples, Values};
 use crate::schema::{Encoded, Schema};
+use crate::weights::Weights;
 use crate::{ColumnInfo, Reading, Scaling, Target, Task};
 
 /// What the user has decided. Columns go by name or, failing that, by position from 1.
@@ -18,6 +19,8 @@ pub struct Choices {
     pub target: Option<String>,
     /// The kind of prediction, which is otherwise guessed.
     pub task: Option<Task>,
+    /// The column that says how much each row counts.
+    pub weight: Option<String>,
     /// Columns to leave out.
     pub drop: Vec<String>,
     /// Columns to use as they are, whatever looks wrong with them.
@@ -85,10 +88,19 @@ impl Features {
 pub struct Labelled {
     /// The inputs of every row.
     pub features: Features,
-    /// Each row's class index or number in its own units, or NaN.
-    pub targets: Vec<f64>,
-    /// The rows that have a target: at least one.
+    /// Of every row.
+    pub targets: Vec<Outcome>,
+    /// The rows that have a target and some weight: at least one.
     pub rows: Vec<u32>,
+}
+
+/// What should be predicted for one row.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    /// The class index, or the number in its own units, or NaN.
+    pub value: f64,
+    /// How much the row counts: 1, unless a column says otherwise.
+    pub weight: f64,
 }
 
 impl Encoding {
@@ -121,8 +133,9 @@ impl Encoding {
         choices: &Choices,
         notes: &mut Vec<String>,
     ) -> Result<Self, String> {
-        let Choices { target, drop, keep, categorical, numeric, markers, .. } = choices;
+        let Choices { target, weight, drop, keep, categorical, numeric, markers, .. } = choices;
         if target.is_some()
+            || weight.is_some()
             || [drop, keep, categorical, numeric, markers].iter().any(|x| !x.is_empty())
         {
             return Err(
@@ -195,8 +208,12 @@ impl Encoding {
         wants_target: bool,
         notes: &mut Vec<String>,
     ) -> Result<Unlabelled, String> {
-        let of_array =
-            |features, target| Unlabelled { features, target, evidence: Evidence::default() };
+        let of_array = |features, target| Unlabelled {
+            features,
+            target,
+            weights: None,
+            evidence: Evidence::default(),
+        };
         match (&self.inputs, content) {
             (Inputs::Table(schema), Content::Table(table)) => {
                 let encoded = schema.encode(&table, wants_target)?;
@@ -234,19 +251,28 @@ impl Encoding {
 
     fn label(
         &self,
-        Unlabelled { features, target, evidence }: Unlabelled,
+        Unlabelled { features, target, weights, evidence }: Unlabelled,
         notes: &mut Vec<String>,
     ) -> Result<Labelled, String> {
-        let (name, targets) =
-            (quoted(self.target.name()), self.target.read(&target.ok_or(NO_LABELS)?, &evidence)?);
-        let count = u32::try_from(targets.len()).map_err(|_| "it has over 2^32 rows")?;
-        let rows: Vec<_> = (0..count).filter(|&row| !targets[row as usize].is_nan()).collect();
+        let values = self.target.read(&target.ok_or(NO_LABELS)?, &evidence)?;
+        let count = u32::try_from(values.len()).map_err(|_| "it has over 2^32 rows")?;
+        let targets = match &weights {
+            Some(weights) => weights.weigh(values)?,
+            None => values.into_iter().map(|value| Outcome { value, weight: 1.0 }).collect(),
+        };
+        let counts = |Outcome { value, weight }| !value.is_nan() && weight > 0.0;
+        let rows: Vec<_> = (0..count).filter(|&row| counts(targets[row as usize])).collect();
+        let name = quoted(self.target.name());
+        let (and_weight, or_weight) =
+            weights.map_or(("", ""), |_| (" and a weight", " or no weight"));
         match targets.len() - rows.len() {
             0 => {}
-            _ if rows.is_empty() => return Err(format!("no row has a value of {name}")),
-            skipped => {
-                notes.push(format!("{skipped} of {count} rows have no {name}, and are skipped"))
+            _ if rows.is_empty() => {
+                return Err(format!("no row has a value of {name}{and_weight}"));
             }
+            skipped => notes.push(format!(
+                "{skipped} of {count} rows have no {name}{or_weight}, and are skipped"
+            )),
         }
         Ok(Labelled { features, targets, rows })
     }
@@ -290,13 +316,14 @@ impl Encoding {
 struct Unlabelled {
     features: Features,
     target: Option<Column>,
+    weights: Option<Weights>,
     evidence: Evidence,
 }
 
 impl From<Encoded> for Unlabelled {
-    fn from(Encoded { rows, inputs, target, evidence, .. }: Encoded) -> Self {
+    fn from(Encoded { rows, inputs, target, weights, evidence, .. }: Encoded) -> Self {
         let features = Features { rows, values: Values::F32(inputs), scaling: Scaling::NONE };
-        Self { features, target, evidence }
+        Self { features, target, weights, evidence }
     }
 }
 

@@ -28,8 +28,9 @@ mod survey;
 mod table;
 mod target;
 mod text;
+mod weights;
 
-pub use encoding::{Choices, Encoding, Features, Labelled};
+pub use encoding::{Choices, Encoding, Features, Labelled, Outcome};
 pub use error::{Error, Result};
 pub use habits::Habits;
 pub use moment::DateOrder;

@@ -28,6 +28,18 @@ impl CrossEntropy {
     /// The loss of `[rows, classes]` logits against `[rows]` labels.
     #[track_caller]
     pub fn of(&self, logits: &Tensor, labels: &Tensor) -> Tensor {
+        let losses = self.of_each_row(logits, labels);
+        let of_classes = self.class_weights.as_ref().map(|x| x.lookup(&labels.unsqueeze(1)));
+        let weights =
+            of_classes.into_iter().chain(self.row_weights.as_ref().map(|x| x.unsqueeze(1)));
+        weights
+            .reduce(|a, b| a * b)
+            .map_or(losses.mean(..), |weight| losses.sum(..) / weight.sum(..))
+    }
+
+    /// The `[rows, 1]` losses before their mean, each times its weights.
+    #[track_caller]
+    pub fn of_each_row(&self, logits: &Tensor, labels: &Tensor) -> Tensor {
         const OP: &str = "cross_entropy";
         let (rows, classes) = match (logits.shape(), labels.shape()) {
             (&[rows, classes], &[same]) if rows == same => (rows, classes),
@@ -49,17 +61,13 @@ impl CrossEntropy {
         let shifted = logits - logits.max_keepdim(1).detach();
         let log_total = shifted.exp().sum_keepdim(1).log();
         let labels = labels.unsqueeze(1);
-        let mut weight = self.class_weights.as_ref().map(|weights| weights.lookup(&labels));
+        let weight = self.class_weights.as_ref().map(|weights| weights.lookup(&labels));
         let mut losses = weigh(&log_total - shifted.gather(1, &labels), weight.as_ref());
         if self.smoothing > 0.0 {
             let spread = weigh(log_total - shifted, self.class_weights.as_ref()).mean_keepdim(1);
             losses = losses * (1.0 - self.smoothing) + spread * self.smoothing;
         }
-        if let Some(of_rows) = self.row_weights.as_ref().map(|weights| weights.unsqueeze(1)) {
-            losses = losses * &of_rows;
-            weight = Some(weigh(of_rows, weight.as_ref()));
-        }
-        weight.map_or(losses.mean(..), |weight| losses.sum(..) / weight.sum(..))
+        weigh(losses, self.row_weights.as_ref().map(|weights| weights.unsqueeze(1)).as_ref())
     }
 }
 
@@ -88,11 +96,13 @@ pub fn mae(prediction: &Tensor, target: &Tensor) -> Tensor {
 /// The mean of `e² / 2` for errors `e` within `delta`, and of `delta (|e| - delta / 2)` beyond.
 #[track_caller]
 pub fn huber(prediction: &Tensor, target: &Tensor, delta: f64) -> Tensor {
-    mean_of("huber", prediction, target, |x, t| {
-        let error = x - t;
-        let within = error.clamp(-delta, delta);
-        &within * (error - &within * 0.5)
-    })
+    mean_of("huber", prediction, target, |x, t| huber_of_each(&(x - t), delta))
+}
+
+/// The terms of which [`huber`] is the mean.
+pub fn huber_of_each(errors: &Tensor, delta: f64) -> Tensor {
+    let within = errors.clamp(-delta, delta);
+    &within * (errors - &within * 0.5)
 }
 
 /// The pinball loss, which is least when a share `level` of the targets lie below the prediction.

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use rushlight_data::{Encoding, Target};
+use rushlight_data::{Encoding, Outcome, Target};
 use rushlight_engine::Backend;
 
 use crate::members::{Lessons, Share};
@@ -14,16 +14,22 @@ const TELLING_WEIGHT: f32 = 0.1;
 const FEW_COLUMNS: usize = 5;
 
 /// The scores of always giving the mean, or the classes' shares. `targets` has those of all examples.
-pub fn constant(shares: &[Share], targets: &[f64], target: &Target) -> Option<Scores> {
+pub fn constant(shares: &[Share], targets: &[Outcome], target: &Target) -> Option<Scores> {
     let predict = |share: &Share| {
-        let (rows, known) = (share.validation.as_ref()?.targets.len(), share.training.len() as f64);
+        let rows = share.validation.as_ref()?.targets.len();
         let targets = share.training.iter().map(|&row| targets[row as usize]);
+        let weight: f64 = targets.clone().map(|x| x.weight).sum();
         Some(match target {
-            Target::Number { .. } => Predictions::Numbers(vec![targets.sum::<f64>() / known; rows]),
+            Target::Number { .. } => {
+                Predictions::Numbers(vec![
+                    targets.map(|x| x.value * x.weight).sum::<f64>() / weight;
+                    rows
+                ])
+            }
             Target::Classes { labels, .. } => {
                 // Half a row of each keeps a class that these rows lack possible.
-                let mut counts = vec![0.5; labels.len()];
-                targets.for_each(|class| counts[class as usize] += 1.0);
+                let mut counts = vec![0.5 * weight / targets.len() as f64; labels.len()];
+                targets.for_each(|class| counts[class.value as usize] += class.weight);
                 let total: f64 = counts.iter().sum();
                 let row: Vec<_> = counts.iter().map(|count| (count / total).ln()).collect();
                 Predictions::Classes { classes: labels.len(), log_probabilities: row.repeat(rows) }

@@ -21,6 +21,8 @@ pub struct Examples {
     /// What `x` still needs.
     pub(crate) scaling: Scaling,
     pub(crate) y: Data,
+    /// The input `weight`, whose mean is 1, if rows differ in it.
+    pub(crate) weights: Option<Data>,
     pub(crate) objective: Objective,
 }
 
@@ -39,11 +41,13 @@ impl Examples {
         };
         let (x, y) =
             (upload(features, backend)?, Data::from_vec(targets, shape, backend.device())?);
-        Ok(Self { x, scaling, y, objective })
+        Ok(Self { x, scaling, y, weights: None, objective })
     }
 
     pub(crate) fn learner(&self, steps: Vec<Step>) -> Learner {
-        Learner { steps, data: vec![("x".into(), self.x.clone()), ("y".into(), self.y.clone())] }
+        let weights = self.weights.as_ref().map(|weights| ("weight", weights));
+        let data = [("x", &self.x), ("y", &self.y)].into_iter().chain(weights);
+        Learner { steps, data: data.map(|(name, values)| (name.into(), values.clone())).collect() }
     }
 }
 

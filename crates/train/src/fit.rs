@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use rushlight_data::{Encoding, Labelled, Target};
+use candle_core::Tensor as Data;
+use rushlight_data::{Encoding, Labelled, Outcome, Target};
 use rushlight_engine::Backend;
 
 use crate::front::Front;
@@ -105,9 +106,13 @@ pub fn fit(
         Validation::Rows(_) => share_of(0.0),
     };
     let (targets, objective, loss_scale) = training_targets(target, &data.targets);
+    let weights = relative_weights(&data);
+    let loss_scale = loss_scale * weights.iter().flatten().copied().fold(1.0, f32::max);
     profile.lap(Stage::Preparing);
 
-    let examples = &Examples::upload(backend, data.features, targets, objective)?;
+    let weights = weights.map(|x| Data::from_vec(x, (data.targets.len(), 1), backend.device()));
+    let examples = Examples::upload(backend, data.features, targets, objective)?;
+    let examples = &Examples { weights: weights.transpose()?, ..examples };
     let others = match validation {
         Validation::Rows(others) => Some(Rows::upload(backend, others)?),
         _ => None,
@@ -176,15 +181,24 @@ fn divide_steps(
 }
 
 /// The targets as the loss takes them, and about the largest loss that they could explain.
-fn training_targets(target: &Target, values: &[f64]) -> (Vec<f32>, Objective, f32) {
+fn training_targets(target: &Target, outcomes: &[Outcome]) -> (Vec<f32>, Objective, f32) {
     match target {
         Target::Classes { .. } => {
-            (values.iter().map(|&class| class as f32).collect(), Objective::Classes, 1.0)
+            (outcomes.iter().map(|class| class.value as f32).collect(), Objective::Classes, 1.0)
         }
         Target::Number { scaling, .. } => {
-            let scaled: Vec<_> = values.iter().map(|&value| scaling.apply(value)).collect();
+            let scaled: Vec<_> = outcomes.iter().map(|x| scaling.apply(x.value)).collect();
             let largest = scaled.iter().map(|value| value * value).fold(1.0, f32::max);
             (scaled, Objective::Numbers, largest)
         }
     }
+}
+
+/// Each row's weight over the mean, unless all are the same.
+fn relative_weights(Labelled { targets, rows, .. }: &Labelled) -> Option<Vec<f32>> {
+    let weights = rows.iter().map(|&row| targets[row as usize].weight);
+    let mean = weights.clone().sum::<f64>() / rows.len() as f64;
+    let differ = weights.clone().zip(weights.skip(1)).any(|(a, b)| a != b);
+    let relative = |x: &Outcome| if x.value.is_nan() { 0.0 } else { (x.weight / mean) as f32 };
+    differ.then(|| targets.iter().map(relative).collect())
 }

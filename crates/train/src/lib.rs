@@ -28,6 +28,7 @@ mod scorer;
 mod settings;
 mod split;
 mod sweep;
+mod tally;
 mod trainer;
 mod verdict;
 mod weights;

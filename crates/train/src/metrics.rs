@@ -1,11 +1,13 @@
 //! How good predictions are, over all rows at once.
 
-use serde::Serialize;
+use rushlight_data::Outcome;
+use serde::{Deserialize, Serialize};
 
 use crate::Predictions;
+use crate::tally::Tally;
 
-/// The scores of a model on labelled rows.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// The scores of a model on labelled rows, each of which counts by its weight.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Scores {
     /// Of a classifier.
@@ -34,39 +36,11 @@ pub enum Scores {
 }
 
 impl Scores {
-    /// `targets` has the class index or the number of each predicted row.
-    pub(crate) fn new(predictions: &Predictions, targets: &[f64]) -> Self {
-        let rows = targets.len();
-        let mean = |terms: &mut dyn Iterator<Item = f64>| terms.sum::<f64>() / rows as f64;
-        match predictions {
-            Predictions::Numbers(numbers) => {
-                let errors = numbers.iter().zip(targets).map(|(number, target)| number - target);
-                let squared = mean(&mut errors.clone().map(|error| error * error));
-                let centre = mean(&mut targets.iter().copied());
-                let variance = mean(&mut targets.iter().map(|target| (target - centre).powi(2)));
-                let r2 = targets.iter().any(|&x| x != targets[0]).then(|| 1.0 - squared / variance);
-                Self::Numbers {
-                    rows,
-                    rmse: squared.sqrt(),
-                    mae: mean(&mut errors.map(f64::abs)),
-                    r2,
-                }
-            }
-            Predictions::Classes { classes, log_probabilities } => {
-                let pairs = log_probabilities
-                    .chunks_exact(*classes)
-                    .zip(targets.iter().map(|&x| x as usize));
-                let accuracy = mean(
-                    &mut pairs
-                        .clone()
-                        .map(|(row, class)| f64::from(Predictions::likeliest(row) == class)),
-                );
-                let log_loss = mean(&mut pairs.clone().map(|(row, class)| -row[class]));
-                let ranked = (*classes == 2)
-                    .then(|| pairs.map(|(row, class)| (row[1] - row[0], class == 1)).collect());
-                Self::Classes { rows, accuracy, log_loss, auc: ranked.and_then(auc) }
-            }
-        }
+    /// `targets` has that of each predicted row.
+    pub(crate) fn new(predictions: &Predictions, targets: &[Outcome]) -> Self {
+        let mut tally = Tally::default();
+        tally.add(predictions, targets);
+        tally.scores()
     }
 
     /// The score by which epochs are compared, where less is better.
@@ -97,27 +71,18 @@ impl Scores {
     }
 }
 
-/// The chance that a positive row outscores a negative one, with ties counting half.
-fn auc(mut rows: Vec<(f64, bool)>) -> Option<f64> {
-    rows.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut negatives, mut positives, mut wins) = (0.0, 0.0, 0.0);
-    for tied in rows.chunk_by(|a, b| a.0 == b.0) {
-        let tied_positives = tied.iter().filter(|row| row.1).count() as f64;
-        let tied_negatives = tied.len() as f64 - tied_positives;
-        wins += tied_positives * (negatives + tied_negatives / 2.0);
-        (negatives, positives) = (negatives + tied_negatives, positives + tied_positives);
-    }
-    (negatives * positives > 0.0).then(|| wins / (negatives * positives))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn alike(values: &[f64]) -> Vec<Outcome> {
+        values.iter().map(|&value| Outcome { value, weight: 1.0 }).collect()
+    }
+
     fn binary(probabilities: &[f64], labels: &[f64]) -> Vec<(&'static str, f64)> {
         let log_probabilities =
             probabilities.iter().flat_map(|p| [(1.0 - p).ln(), p.ln()]).collect();
-        Scores::new(&Predictions::Classes { classes: 2, log_probabilities }, labels).named()
+        Scores::new(&Predictions::Classes { classes: 2, log_probabilities }, &alike(labels)).named()
     }
 
     #[test]
@@ -134,8 +99,27 @@ mod tests {
     }
 
     #[test]
+    fn a_weight_of_three_counts_as_three_rows() {
+        let classes = |ps: &[f64]| {
+            let log_probabilities = ps.iter().flat_map(|p| [(1.0 - p).ln(), p.ln()]).collect();
+            Predictions::Classes { classes: 2, log_probabilities }
+        };
+        let mut weighted = alike(&[0.0, 1.0, 0.0, 1.0]);
+        weighted[2].weight = 3.0;
+        for predicted in [classes, |ps: &[f64]| Predictions::Numbers(ps.to_vec())] {
+            let once = Scores::new(&predicted(&[0.1, 0.3, 0.6, 0.9]), &weighted);
+            let thrice = alike(&[0.0, 1.0, 0.0, 0.0, 0.0, 1.0]);
+            let thrice = Scores::new(&predicted(&[0.1, 0.3, 0.6, 0.6, 0.6, 0.9]), &thrice);
+            assert_eq!(once.named().len(), 3);
+            for (once, thrice) in once.named().into_iter().zip(thrice.named()) {
+                assert!((once.1 - thrice.1).abs() < 1e-12, "{once:?} {thrice:?}");
+            }
+        }
+    }
+
+    #[test]
     fn regression_scores_are_in_the_targets_units() {
-        let scores = Scores::new(&Predictions::Numbers(vec![1.0, 17.0]), &[0.0, 10.0]);
+        let scores = Scores::new(&Predictions::Numbers(vec![1.0, 17.0]), &alike(&[0.0, 10.0]));
         assert_eq!(scores, Scores::Numbers { rows: 2, rmse: 5.0, mae: 4.0, r2: Some(0.0) });
     }
 }

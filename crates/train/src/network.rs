@@ -86,15 +86,17 @@ impl Network {
         let (x, y) = (input("x", &examples.x), input("y", &examples.y));
         let output = self.after(examples.scaling).forward(&x, &mut Pass::training());
         output.check()?;
-        Ok(match (examples.objective, settings.distance) {
+        let losses = match (examples.objective, settings.distance) {
             (Objective::Classes, _) => {
                 CrossEntropy { smoothing: settings.label_smoothing, ..Default::default() }
-                    .of(&output, &y)
+                    .of_each_row(&output, &y)
             }
-            (_, Distance::Squared) => loss::mse(&output, &y),
-            (_, Distance::Absolute) => loss::mae(&output, &y),
-            (_, Distance::Huber) => loss::huber(&output, &y, 1.0),
-        })
+            (_, Distance::Squared) => (output - y).square(),
+            (_, Distance::Absolute) => (output - y).abs(),
+            (_, Distance::Huber) => loss::huber_of_each(&(output - y), 1.0),
+        };
+        // Dividing by a batch's own weights would undo them in a small batch.
+        Ok(examples.weights.iter().fold(losses, |losses, x| losses * input("weight", x)).mean(..))
     }
 
     /// This network, on inputs that still need `scaling`.

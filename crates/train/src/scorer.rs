@@ -2,7 +2,7 @@
 
 use candle_core::Tensor as Data;
 use rayon::prelude::*;
-use rushlight_data::{Labelled, Scaling, Target};
+use rushlight_data::{Labelled, Outcome, Scaling, Target};
 use rushlight_engine::{Backend, Order};
 
 use crate::examples::upload;
@@ -18,7 +18,7 @@ pub struct Rows {
     rows: Vec<u32>,
     order: Order,
     /// Of these rows alone.
-    pub targets: Vec<f64>,
+    pub targets: Vec<Outcome>,
 }
 
 impl Rows {
@@ -26,7 +26,7 @@ impl Rows {
     pub fn among(
         backend: &Backend,
         examples: &Examples,
-        targets: &[f64],
+        targets: &[Outcome],
         rows: Vec<u32>,
     ) -> Result<Option<Self>> {
         let inputs = (examples.x.clone(), examples.scaling);
@@ -44,7 +44,7 @@ impl Rows {
     fn new(
         backend: &Backend,
         (inputs, scaling): (Data, Scaling),
-        targets: &[f64],
+        targets: &[Outcome],
         rows: Vec<u32>,
     ) -> Result<Self> {
         let targets = rows.iter().map(|&row| targets[row as usize]).collect();
@@ -56,7 +56,7 @@ impl Rows {
     }
 
     /// The inputs and targets of up to so many of them, on the host.
-    pub fn some(&self, most: usize) -> Result<(Vec<Vec<f32>>, Vec<f64>)> {
+    pub fn some(&self, most: usize) -> Result<(Vec<Vec<f32>>, Vec<Outcome>)> {
         let step = self.rows.len().div_ceil(most);
         let rows = Data::from_iter(self.rows.iter().copied().step_by(step), self.inputs.device())?;
         let inputs = self.inputs.index_select(&rows, 0)?.to_vec2()?;

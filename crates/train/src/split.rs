@@ -14,7 +14,7 @@ pub type Split = (Vec<u32>, Vec<u32>);
 /// The rows of each class, or all of them for a number, in a random order.
 fn by_class(data: &Labelled, target: &Target, seed: u64) -> Vec<Vec<u32>> {
     let class = |&row: &u32| match target {
-        Target::Classes { .. } => data.targets[row as usize] as usize,
+        Target::Classes { .. } => data.targets[row as usize].value as usize,
         Target::Number { .. } => 0,
     };
     let mut rows = data.rows.clone();

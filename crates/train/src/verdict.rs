@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use rushlight_autograd::Precision;
+use rushlight_data::Outcome;
 use rushlight_engine::Backend;
 use serde::Serialize;
 
@@ -16,7 +17,7 @@ const SUSPICIOUS_LOSS: f64 = 0.02;
 const TEMPERATURES: (f64, f64) = (0.5, 3.0);
 
 /// Predictions, and the targets of their rows.
-pub type Part<'a> = (Predictions, &'a [f64]);
+pub type Part<'a> = (Predictions, &'a [Outcome]);
 
 /// The judgement of a run. Only the `table` recipe has baselines, warnings and importances.
 #[derive(Clone, Debug, Serialize)]
@@ -26,7 +27,7 @@ pub struct Verdict {
     pub predictions: Predictions,
     /// Of those rows.
     #[serde(skip)]
-    pub targets: Vec<f64>,
+    pub targets: Vec<Outcome>,
     /// Over those rows.
     #[serde(skip)]
     pub scores: Scores,
@@ -55,7 +56,7 @@ pub struct Trial<'a> {
     /// Whether each member left out rows of its own. Otherwise all left out the same.
     pub is_cross_validated: bool,
     /// Of all the examples.
-    pub targets: &'a [f64],
+    pub targets: &'a [Outcome],
     /// When the baselines must be trained by.
     pub deadline: Option<Instant>,
 }
@@ -130,7 +131,7 @@ pub fn with_targets(
     parts.filter_map(|(x, share)| Some((x?, &share.validation.as_ref()?.targets[..]))).collect()
 }
 
-pub fn pooled(parts: Vec<Part>) -> Option<(Predictions, Vec<f64>)> {
+pub fn pooled(parts: Vec<Part>) -> Option<(Predictions, Vec<Outcome>)> {
     let targets = parts.iter().flat_map(|part| part.1).copied().collect();
     Some((parts.into_iter().map(|part| part.0).reduce(Predictions::followed_by)?, targets))
 }
@@ -150,7 +151,8 @@ fn temperature(parts: &[Part]) -> f64 {
     }
     let loss = |temperature| -> f64 {
         let of = |(x, targets): &Part| {
-            Scores::new(&x.at_temperature(temperature), targets).loss() * targets.len() as f64
+            Scores::new(&x.at_temperature(temperature), targets).loss()
+                * targets.iter().map(|x| x.weight).sum::<f64>()
         };
         parts.iter().map(of).sum()
     };
@@ -169,8 +171,8 @@ mod tests {
     #[test]
     fn odds_of_9_that_are_right_three_times_in_four_need_a_temperature_of_2() {
         let log_probabilities = [0.9_f64.ln(), 0.1_f64.ln()].repeat(4);
-        let part =
-            (Predictions::Classes { classes: 2, log_probabilities }, &[0.0, 0.0, 0.0, 1.0][..]);
+        let targets = [0.0, 0.0, 0.0, 1.0].map(|value| Outcome { value, weight: 1.0 });
+        let part = (Predictions::Classes { classes: 2, log_probabilities }, &targets[..]);
         assert!((temperature(&[part]) - 2.0).abs() < 0.02);
     }
 }

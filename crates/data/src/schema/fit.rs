@@ -11,7 +11,7 @@ use crate::habits::Evidence;
 use crate::sample::Sample;
 use crate::survey::{Flaw, Kind, Survey, sentinel};
 use crate::table::Table;
-use crate::{Choices, Target, Task};
+use crate::{Choices, Notation, Target, Task};
 
 const MEND: &str =
     "mend it, or give --na for such cells, or --categorical or --drop for the column";
@@ -21,8 +21,11 @@ const MEND: &str =
 struct Wishes {
     drop: bool,
     keep: bool,
+    is_weight: bool,
     kind: Option<Kind>,
 }
+
+type Decision = (ColumnInfo, Option<Feature>);
 
 /// A column that awaits its decision.
 struct Candidate<'a> {
@@ -76,9 +79,10 @@ impl Schema {
         wishes: (&[Wishes], Option<usize>),
         notes: &mut Vec<String>,
     ) -> Result<(Self, Encoded), String> {
-        let columns = decide_all(table, choices, wishes, notes)?;
+        let (columns, weight_notation) = decide_all(table, choices, wishes, notes)?;
         let dialect = table.dialect().cloned().unwrap_or_default();
-        let mut schema = Self { dialect, markers: choices.markers.clone(), columns };
+        let mut schema =
+            Self { dialect, markers: choices.markers.clone(), columns, weight_notation };
         let encoded = schema.encode(table, true)?;
         schema
             .columns
@@ -90,17 +94,23 @@ impl Schema {
     }
 }
 
+/// With the notation of the weights, if there are any.
 fn decide_all(
     table: &Table,
     choices: &Choices,
     (wishes, target): (&[Wishes], Option<usize>),
     notes: &mut Vec<String>,
-) -> Result<Vec<(ColumnInfo, Option<Feature>)>, String> {
+) -> Result<(Vec<Decision>, Option<Notation>), String> {
     let Sample { block, rows_in_all } = Sample::draw(table, &choices.markers)?;
     let candidate = |(column, wishes)| Candidate::new(column, wishes, choices, rows_in_all);
     let mut candidates: Vec<_> = (&block.columns, wishes).into_par_iter().map(candidate).collect();
     // Poor columns are better than none.
-    if candidates.iter().enumerate().all(|(index, x)| Some(index) == target || x.flaw.is_some()) {
+    let role = |index: usize| {
+        (Some(index) == target)
+            .then_some(Use::Target)
+            .or(wishes[index].is_weight.then_some(Use::Weight))
+    };
+    if candidates.iter().enumerate().all(|(index, x)| role(index).is_some() || x.flaw.is_some()) {
         for Candidate { flaw, .. } in &mut candidates {
             *flaw = flaw.filter(|flaw| matches!(flaw, Flaw::Dropped | Flaw::Empty));
         }
@@ -109,9 +119,8 @@ fn decide_all(
     let evidence = Evidence::new(table, numeric.map(|x| x.survey.column));
 
     let decide = |(index, &Candidate { ref survey, kind, mut flaw })| {
-        let is_target = Some(index) == target;
-        let fitted =
-            (flaw.is_none() && !is_target).then(|| Feature::fit(survey, kind, &evidence, choices));
+        let fitted = (flaw.is_none() && role(index).is_none())
+            .then(|| Feature::fit(survey, kind, &evidence, choices));
         let (feature, remark) =
             match fitted.transpose().map_err(|reason| format!("{reason}; {MEND}")) {
                 Ok(feature) => {
@@ -125,13 +134,8 @@ fn decide_all(
                 }
                 Err(reason) => return Err(reason),
             };
-        let usage = if is_target {
-            Use::Target
-        } else if feature.is_some() {
-            Use::Input
-        } else {
-            Use::LeftOut
-        };
+        let usage =
+            role(index).unwrap_or(if feature.is_some() { Use::Input } else { Use::LeftOut });
         let detail = feature.as_ref().map(Feature::detail).or(flaw.map(|x| x.name().to_owned()));
         let (name, detail) = (survey.column.name.clone(), detail.unwrap_or_default());
         Ok(((ColumnInfo { name, kind, missing: 0, usage, detail }, feature), remark))
@@ -140,7 +144,8 @@ fn decide_all(
     let decided: Vec<Result<_, String>> = candidates.par_iter().enumerate().map(decide).collect();
     let (columns, remarks): (_, Vec<_>) = decided.into_iter().collect::<Result<_, _>>()?;
     notes.extend(remarks.into_iter().flatten());
-    Ok(columns)
+    let weight = candidates.iter().zip(wishes).find(|(_, wishes)| wishes.is_weight);
+    Ok((columns, weight.map(|(x, _)| evidence.fit_notation(&x.survey)).transpose()?))
 }
 
 impl<'a> Candidate<'a> {
@@ -167,6 +172,9 @@ fn wishes(table: &Table, choices: &Choices) -> Result<Vec<Wishes>, String> {
     wish(&choices.keep, |x| x.keep = true)?;
     wish(&choices.numeric, |x| x.kind = Some(Kind::Number))?;
     wish(&choices.categorical, |x| x.kind = Some(Kind::Category))?;
+    wish(choices.weight.as_slice(), |x| {
+        *x = Wishes { is_weight: true, kind: Some(Kind::Number), ..Wishes::default() }
+    })?;
     Ok(wishes)
 }
 
@@ -177,14 +185,18 @@ fn target_index(
     notes: &mut Vec<String>,
 ) -> Result<usize, String> {
     if let Some(wanted) = &choices.target {
-        return table.find(wanted);
+        let index = table.find(wanted)?;
+        return match wishes[index].is_weight {
+            true => Err(format!("{} cannot be both the target and the weight", quoted(wanted))),
+            false => Ok(index),
+        };
     }
     notes.push("the target is the last column (--target)".to_owned());
     let is_real = |index: usize| {
         table.has_header() || table.head.columns[index].cells().any(|x| !x.is_empty())
     };
     (0..wishes.len())
-        .rfind(|&index| !wishes[index].drop && is_real(index))
+        .rfind(|&index| !wishes[index].drop && !wishes[index].is_weight && is_real(index))
         .ok_or("every column is dropped".to_owned())
 }
 

@@ -11,9 +11,11 @@ use crate::column::Column;
 use crate::error::quoted;
 use crate::feature::{Encoder, Feature};
 use crate::habits::Evidence;
+use crate::number::Notation;
 use crate::survey::Kind;
 use crate::table::{Block, Table};
 use crate::text::{Dialect, Precedent};
+use crate::weights::Weights;
 
 /// What is done with a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +23,7 @@ use crate::text::{Dialect, Precedent};
 #[allow(missing_docs, reason = "the names are those that `inspect` shows")]
 pub enum Use {
     Target,
+    Weight,
     Input,
     LeftOut,
 }
@@ -48,6 +51,8 @@ pub struct Schema {
     /// The user's spellings of a missing value.
     markers: Vec<String>,
     columns: Vec<(ColumnInfo, Option<Feature>)>,
+    /// That of the column of weights, if there is one.
+    weight_notation: Option<Notation>,
 }
 
 /// A whole table, read.
@@ -57,6 +62,8 @@ pub struct Encoded {
     pub inputs: Vec<f32>,
     /// If it was asked for.
     pub target: Option<Column>,
+    /// With the target, if the table has them.
+    pub weights: Option<Weights>,
     pub evidence: Evidence,
     /// For each of the schema's columns.
     tallies: Vec<Tally>,
@@ -111,6 +118,9 @@ impl Schema {
             first += feature.as_ref().map_or(0, Feature::width);
         }
 
+        let weight = self.columns().zip(&places).find(|(info, _)| info.usage == Use::Weight);
+        let weight = target.and(weight).and_then(|(_, place)| *place);
+
         let work = |mut block: Block| {
             let (mut inputs, mut tallies) = (vec![0.0; block.rows() * width], Vec::new());
             for ((info, place), encoder) in self.columns().zip(&places).zip(&encoders) {
@@ -127,7 +137,9 @@ impl Schema {
                 };
                 tallies.push(Tally { missing, unfilled: unfilled.unwrap_or(0) });
             }
-            block.columns = target.map(|at| block.columns.swap_remove(at)).into_iter().collect();
+            let mut columns: Vec<_> = block.columns.into_iter().map(Some).collect();
+            block.columns =
+                [target, weight].into_iter().filter_map(|at| columns[at?].take()).collect();
             Ok((inputs, tallies, Block::join(&[block], |_| true)))
         };
         let (mut inputs, mut targets) = (Vec::new(), Vec::new());
@@ -144,12 +156,18 @@ impl Schema {
             Ok(())
         })?;
         inputs.shrink_to_fit();
-        let mut target = Block::join(&targets, |_| true);
-        Ok(Encoded { rows: target.rows(), inputs, target: target.columns.pop(), evidence, tallies })
+        let kept = Block::join(&targets, |_| true);
+        let (rows, mut columns) = (kept.rows(), kept.columns.into_iter());
+        let target = columns.next();
+        let weights = columns
+            .next()
+            .zip(self.weight_notation.as_ref())
+            .map(|(column, usual)| Weights { notation: evidence.notation(&column, usual), column });
+        Ok(Encoded { rows, inputs, target, weights, evidence, tallies })
     }
 
     /// Counts, for each column, the cells that are unlike any that the model has learnt from.
-    pub fn notes(&self, Encoded { rows, tallies, .. }: &Encoded) -> Vec<String> {
+    pub fn notes(&self, Encoded { rows, tallies, target, weights, .. }: &Encoded) -> Vec<String> {
         let note = |(info, &Tally { unfilled, .. }): (&ColumnInfo, _)| {
             let what = match info.kind {
                 _ if unfilled == 0 => return None,
@@ -159,19 +177,26 @@ impl Schema {
             };
             Some(format!("{}: {unfilled} of {rows} cells are {what}", quoted(&info.name)))
         };
-        self.columns().zip(tallies).filter_map(note).collect()
+        let weight = self.columns().find(|info| info.usage == Use::Weight && target.is_some());
+        let weighing = weight.map(|info| match weights {
+            Some(_) => format!("each row counts by its {}", quoted(&info.name)),
+            None => format!("there is no column {}, so all rows count alike", quoted(&info.name)),
+        });
+        self.columns().zip(tallies).filter_map(note).chain(weighing).collect()
     }
 
-    /// Where each column is in `table`: by name or, without a header, in order, perhaps less the target.
+    /// Where each column is in `table`: by name or, without a header, in order, perhaps less the
+    /// target and the weight.
     fn places_in(&self, table: &Table) -> Vec<Option<usize>> {
         let width = table.head.columns.len();
         if table.has_header() {
             let names = Names::new(table.names());
             return self.columns().map(|info| names.position(&info.name)).collect();
         }
-        let (mut free, lacks_target) = (0..width, width < self.columns.len());
+        let (mut free, absent) = (0..width, self.columns.len().saturating_sub(width));
+        let lacking = &[Use::Target, Use::Weight][..absent.min(2)];
         self.columns()
-            .map(|x| if lacks_target && x.usage == Use::Target { None } else { free.next() })
+            .map(|x| if lacking.contains(&x.usage) { None } else { free.next() })
             .collect()
     }
 }
