@@ -43,6 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--least", type=float, default=0, help="multiply-adds of a product")
     parser.add_argument("--precision", choices=["f32", "tf32", "bf16"])
     # A GPU lowers its clock under load, so a short timing depends on what came before it.
     parser.add_argument("--seconds", type=float, default=0.5, help="for each timing")
@@ -57,7 +58,7 @@ def main() -> None:
     rounds: dict[tuple[str, str], list[list[float]]] = {}
     for _ in range(options.rounds):
         for ours in map(json.loads, subprocess.check_output(command).splitlines()):
-            if ours["way"] == "rushlight":
+            if ours["way"] == "rushlight" and ours["size"] >= options.least:
                 case = (ours["name"], ours["shape"])
                 theirs = [time_torch(*case, options.device, options.seconds, x) for x in (False, True)]
                 rounds.setdefault(case, []).append([ours["us"], *theirs])

@@ -67,17 +67,15 @@ impl Demand {
 
     /// The estimate for so many cores.
     pub fn cpu_seconds(&self, cores: usize) -> f64 {
-        let lanes = self.members.min(cores as f64);
-        let one = self.steps * CPU_STEP_SECONDS
-            + self.flops / (CPU_FLOPS * (cores as f64 / lanes).sqrt())
-            + self.updated_bytes / CPU_UPDATE_RATE;
-        one * (self.members / lanes).ceil()
+        let rounds = (self.members / cores as f64).ceil();
+        rounds * (self.steps * CPU_STEP_SECONDS + self.updated_bytes / CPU_UPDATE_RATE)
+            + self.members * self.flops / (CPU_FLOPS * (cores as f64).sqrt())
     }
 
     /// The estimate for a GPU, with its start-up and copies.
     pub fn gpu_seconds(&self) -> f64 {
-        let one = self.steps * GPU_STEP_SECONDS + self.flops / GPU_FLOPS;
-        GPU_START_SECONDS + self.copied_bytes / GPU_COPY_RATE + one * self.members
+        let start = GPU_START_SECONDS + self.copied_bytes / GPU_COPY_RATE;
+        start + self.steps * GPU_STEP_SECONDS + self.members * self.flops / GPU_FLOPS
     }
 }
 

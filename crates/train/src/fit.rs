@@ -7,7 +7,9 @@ use candle_core::Tensor as Data;
 use rushlight_data::{Encoding, Labelled, Outcome, Target};
 use rushlight_engine::Backend;
 
-use crate::front::Front;
+use crate::baselines::Linear;
+use crate::compiling::beside;
+use crate::front::{Front, MOST_RAMPS};
 use crate::learner::cycled;
 use crate::members::{Lessons, Report, Share};
 use crate::scorer::Rows;
@@ -15,7 +17,7 @@ use crate::split::{folds, split};
 use crate::sweep::{self, Entry};
 use crate::verdict::{Trial, Verdict};
 use crate::{
-    Demand, Examples, History, Learner, Model, Network, Objective, Profile, Result, Scores,
+    Demand, Examples, History, Learner, Model, Network, Objective, Profile, Recipe, Result, Scores,
     Settings, Stage, load_weights,
 };
 
@@ -74,7 +76,8 @@ impl Job {
     pub fn demand(&self) -> Demand {
         let Self { encoding, data, settings, .. } = self;
         let (batch, _, steps) = settings.course_for(data.rows.len());
-        let widths = settings.widths(encoding.width(), encoding.target.width());
+        let ramps = if settings.recipe == Recipe::Table { MOST_RAMPS } else { 0 };
+        let widths = settings.widths(encoding.width() + ramps, encoding.target.width());
         Demand::of_training(&widths, &data.features, batch, steps).times(settings.members)
     }
 }
@@ -131,7 +134,17 @@ pub fn fit(
         |share| Some(now + settings.deadline?.saturating_duration_since(now).mul_f64(share));
     let [for_members, deadline] = TIME_SHARES.map(by_share);
     let hurried = Settings { deadline: for_members, ..settings.clone() };
-    let results = lessons.train(backend, (&model.members, &shares), &hurried, profile, report)?;
+    let judged = &shares[..if is_cross_validated { shares.len() } else { 1 }];
+    let wants_baseline =
+        settings.recipe == Recipe::Table && judged.iter().any(|x| x.validation.is_some());
+    let (results, linear) = beside(
+        backend,
+        || lessons.train(backend, (&model.members, &shares), &hurried, profile, report),
+        || match wants_baseline {
+            true => Linear::train(backend, &lessons, judged, &model.encoding, deadline),
+            false => Ok(None),
+        },
+    )?;
     let (leaderboard, trained) = if settings.is_sweep {
         let (leaderboard, best) = sweep::ranked(&settings, results)?;
         model = model.only(leaderboard[0].member - 1, &settings)?;
@@ -141,9 +154,7 @@ pub fn fit(
     };
     let (histories, predictions): (Vec<_>, _) =
         trained.into_iter().map(|x| (x.history, x.predictions)).unzip();
-    let (lessons, shares, targets) = (&lessons, &shares[..], &data.targets[..]);
-    let trial =
-        Trial { backend, model: &model, lessons, shares, is_cross_validated, targets, deadline };
+    let trial = Trial { backend, model: &model, shares: judged, targets: &data.targets, linear };
     let verdict = trial.verdict(predictions)?;
     profile.lap(Stage::Validation);
 

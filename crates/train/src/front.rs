@@ -16,7 +16,7 @@ use crate::Result;
 const LIMIT: f32 = 3.0;
 /// Enough rows to place the quantiles.
 const MOST_ROWS: usize = 50_000;
-const MOST_RAMPS: usize = 256;
+pub const MOST_RAMPS: usize = 256;
 const MOST_RAMPS_EACH: usize = 32;
 const ROWS_PER_RAMP: usize = 30;
 

@@ -41,8 +41,12 @@ pub fn importance(
     let each = FEWEST_ROWS.max(MOST_PREDICTIONS / columns.len()).div_ceil(count);
     let samples = held_out().map(|rows| rows.map(|rows| rows.some(each)).transpose());
     let samples = samples.collect::<Result<Vec<_>>>()?;
-    let most = samples.iter().flatten().map(|(inputs, _)| inputs.len()).max().unwrap_or(1);
-    let mut judges = Judges::compile(backend, panel, first.scaling, most)?;
+    let most = match backend.device().is_cpu() {
+        true => samples.iter().flatten().map(|(inputs, _)| inputs.len()).max(),
+        // Validation's size, whose kernels are compiled already.
+        false => held_out().flatten().map(|rows| rows.targets.len()).max(),
+    };
+    let mut judges = Judges::compile(backend, panel, first.scaling, most.unwrap_or(1))?;
     let mut loss = |shuffled: &Range<usize>| -> Result<f64> {
         let mixed =
             samples.iter().map(|x| x.as_ref().map(|x| mixed(&x.0, shuffled, backend)).transpose());

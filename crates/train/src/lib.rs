@@ -4,6 +4,7 @@
 
 mod baselines;
 mod budget;
+mod compiling;
 mod demand;
 mod epochs;
 mod error;

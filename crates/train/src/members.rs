@@ -8,6 +8,7 @@ use rushlight_data::Target;
 use rushlight_engine::Backend;
 
 use crate::budget;
+use crate::compiling::beside;
 use crate::epochs::{self, Monitor, Validated};
 use crate::pupil::{Course, Pupil};
 use crate::scorer::{Rows, Scorer};
@@ -63,13 +64,37 @@ impl Lessons<'_> {
             let part = networks.len() as f64 / (all - first) as f64;
             let deadline =
                 settings.deadline.map(|x| now + x.saturating_duration_since(now).mul_f64(part));
-            let rows = shares.iter().map(|share| share.validation.as_ref()).collect();
-            let exact = backend.with_precision(Precision::F32);
-            let scorer = Scorer::new(&exact, (networks, None), self.target, rows)?;
+            let plan =
+                |(index, share): (_, &Share)| (settings.of_member(index), share.training.clone());
+            let mut plans: Vec<_> = (first..).zip(shares).map(plan).collect();
+            let learner = || {
+                if let Some(deadline) = deadline {
+                    budget::shorten(
+                        &mut plans,
+                        backend,
+                        (networks, shares),
+                        self.examples,
+                        deadline,
+                    )?;
+                }
+                let members =
+                    networks.iter().zip(&plans).map(|(x, (own, rows))| (x, own, rows.len()));
+                Learner::new(backend, self.examples, members)
+            };
+            let scorer = || {
+                let rows = shares.iter().map(|share| share.validation.as_ref()).collect();
+                Scorer::new(
+                    &backend.with_precision(Precision::F32),
+                    (networks, None),
+                    self.target,
+                    rows,
+                )
+            };
+            let (scorer, learner) = beside(backend, scorer, learner)?;
+            profile.lap(Stage::Compiling);
             let (is_sweep, profile, report) = (settings.is_sweep, &mut *profile, &mut *report);
             let monitor = Scoring { scorer, deadline, is_sweep, profile, report };
-            let own = (first..).zip(shares).map(|(index, _)| settings.of_member(index)).collect();
-            trained.extend(self.train_class(backend, (networks, shares), own, monitor)?);
+            trained.extend(self.train_class(backend, (networks, plans), learner, monitor)?);
         }
         Ok(trained)
     }
@@ -77,22 +102,10 @@ impl Lessons<'_> {
     fn train_class(
         &self,
         backend: &Backend,
-        (networks, shares): (&[Network], &[Share]),
-        settings: Vec<Settings>,
+        (networks, plans): (&[Network], Vec<(Settings, Vec<u32>)>),
+        learner: Learner,
         mut monitor: Scoring,
     ) -> Result<Vec<Result<Trained>>> {
-        let mut plans: Vec<_> = settings
-            .into_iter()
-            .zip(shares)
-            .map(|(x, share)| (x, share.training.clone()))
-            .collect();
-        if let Some(deadline) = monitor.deadline {
-            budget::shorten(&mut plans, backend, (networks, shares), self.examples, deadline)?;
-        }
-        let members = networks.iter().zip(&plans).map(|(x, (own, rows))| (x, own, rows.len()));
-        let learner = Learner::new(backend, self.examples, members)?;
-        monitor.lap(Stage::Compiling);
-
         let pupil = |(network, (settings, rows)): (&Network, (Settings, Vec<u32>))| {
             let (batch, epochs, _) = settings.course_for(rows.len());
             let (shuffle, patience) =

@@ -1,7 +1,5 @@
 //! How good a model is on rows that it did not learn from, and what looks wrong.
 
-use std::time::Instant;
-
 use rushlight_autograd::Precision;
 use rushlight_data::Outcome;
 use rushlight_engine::Backend;
@@ -9,7 +7,7 @@ use serde::Serialize;
 
 use crate::baselines::{self, Linear};
 use crate::importance::{Importance, importance};
-use crate::members::{Lessons, Share};
+use crate::members::Share;
 use crate::{Model, Predictions, Recipe, Result, Scores};
 
 /// A linear model that leaves less than this of a constant's loss has been told the answer.
@@ -50,27 +48,24 @@ pub struct Verdict {
 pub struct Trial<'a> {
     pub backend: &'a Backend,
     pub model: &'a Model,
-    pub lessons: &'a Lessons<'a>,
-    /// One for each member.
+    /// One for each member if each left out rows of its own, and otherwise the one that all had.
     pub shares: &'a [Share],
-    /// Whether each member left out rows of its own. Otherwise all left out the same.
-    pub is_cross_validated: bool,
     /// Of all the examples.
     pub targets: &'a [Outcome],
-    /// When the baselines must be trained by.
-    pub deadline: Option<Instant>,
+    pub linear: Option<Linear>,
 }
 
 impl Trial<'_> {
     /// From each member's predictions for its validation rows. `None` if there were none.
-    pub fn verdict(&self, mut predictions: Vec<Option<Predictions>>) -> Result<Option<Verdict>> {
-        let (exact, model) = (&self.backend.with_precision(Precision::F32), self.model);
-        let shares = &self.shares[..if self.is_cross_validated { self.shares.len() } else { 1 }];
+    pub fn verdict(self, mut predictions: Vec<Option<Predictions>>) -> Result<Option<Verdict>> {
+        let Self { model, shares, linear, .. } = self;
+        let (exact, is_cross_validated) =
+            (&self.backend.with_precision(Precision::F32), shares.len() > 1);
         if let (Some(rows), true) = (&shares[0].validation, shares.len() < predictions.len()) {
             predictions = vec![Some(model.answer(exact, rows.question(), rows.scaling)?)];
         }
         let mut parts = with_targets(predictions, shares);
-        let temperature = if self.is_cross_validated { temperature(&parts) } else { 1.0 };
+        let temperature = if is_cross_validated { temperature(&parts) } else { 1.0 };
         parts.iter_mut().for_each(|part| part.0 = part.0.at_temperature(temperature));
         let standard_error = standard_error(&parts);
         let Some((predictions, targets)) = pooled(parts) else { return Ok(None) };
@@ -86,13 +81,10 @@ impl Trial<'_> {
             temperature,
         };
         if model.recipe() == Recipe::Table {
-            let linear =
-                Linear::train(self.backend, self.lessons, shares, &model.encoding, self.deadline)?;
-            verdict.constant = baselines::constant(shares, self.targets, self.lessons.target);
+            verdict.constant = baselines::constant(shares, self.targets, &model.encoding.target);
             verdict.linear = linear.as_ref().map(|linear| linear.scores);
             verdict.warnings.extend(verdict.warning(linear));
-            let panel =
-                if self.is_cross_validated { (&model.members[..], None) } else { model.panel() };
+            let panel = if is_cross_validated { (&model.members[..], None) } else { model.panel() };
             verdict.importance = importance(exact, panel, shares, &model.encoding)?;
         }
         Ok(Some(verdict))
