@@ -13,5 +13,6 @@ pub use rushlight_autograd::{Axes, Error as GraphError, Precision, Tensor, Varia
 pub use rushlight_engine::{Backend, DeviceChoice, Error as StepError, Executor, Order, Step};
 pub use rushlight_nn as nn;
 pub use rushlight_train::{
-    Epoch, Error, History, Predictor, Result, Trainer, load_weights, save_weights,
+    Answer, Epoch, Error, History, Model, Oracle, Predictor, Result, Trainer, load_weights,
+    save_weights,
 };

@@ -1,6 +1,7 @@
 //! Bad input gets one clear error, and harms nothing.
 
-use crate::command::{Sandbox, gzip, idx, images, npy, npz, pets};
+use crate::command::Sandbox;
+use crate::files::{gzip, idx, images, npy, npz, pets};
 use crate::support::devices;
 
 #[test]
@@ -81,7 +82,7 @@ fn bad_arrays_name_the_cause() {
         (vec![], "cut short"),
         (b"<html></html>".into(), "not an IDX file"),
         (idx(&[60, 2, 2], &pixels[..200]), "takes 240 bytes, and it has 200"),
-        (idx(&[u32::MAX, 1 << 20], &pixels), "cut short"),
+        (idx(&[60, 1 << 20, 1 << 20], &pixels), "cut short"),
         (idx(&[u32::MAX; 3], &pixels), "impossible shape"),
         (idx(&[50, 2, 2], &pixels[..200]), "50 rows, but 60 labels"),
         (idx(&[60, 0], &[]), "no rows"),
@@ -146,12 +147,18 @@ fn bad_model_files_name_the_cause() {
         let at = model.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
         [&model[..at], to.as_bytes(), &model[at + from.len()..]].concat()
     };
+    let unchecked = |mut file: Vec<u8>| {
+        let at = file.windows(8).position(|window| window == b"checksum").unwrap();
+        file[at] = b'_';
+        file
+    };
     let files = [
         (vec![], "cut short"),
         (model[..model.len() - 1].into(), "cut short"),
         (edited("version\\\":1", "version\\\":2"), "format version 2"),
-        (edited("[256,128]", "[9999999]"), "does not hold the network"),
-        (edited("members\\\":1", "members\\\":0"), "does not hold the network"),
+        (edited("[256,128]", "[9999999]"), "does not match its `checksum`"),
+        (unchecked(edited("[256,128]", "[9999999]")), "does not hold the network"),
+        (unchecked(edited("members\\\":1", "members\\\":0")), "does not hold the network"),
         (edited("rushlight", "elsewhere"), "not a rushlight model"),
     ];
     for (file, expected) in files {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use rushlight::candle::{Device, safetensors};
 
-use crate::command::{Sandbox, npy, npz, number, pets};
+use crate::command::{Sandbox, number};
+use crate::files::{npy, npz, pets};
 use crate::pytorch;
 use crate::support::{assert_close, devices, floats};
 
@@ -215,4 +216,25 @@ fn each_optimizer_schedule_and_loss_learns() {
             "{loss}"
         );
     }
+}
+
+#[test]
+fn help_has_examples_and_completions_and_no_colour_when_asked() {
+    let sandbox = Sandbox::new();
+    for command in ["train", "eval", "predict", "inspect", "export", "bench", "completions"] {
+        let help = sandbox.run(&format!("help {command}")).0;
+        assert!(help.split_once("Examples:").unwrap().1.contains(&format!("rushlight {command} ")));
+    }
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(sandbox.run(&format!("completions {shell}")).0.contains("checkpoint-every"));
+    }
+    let has_colour = |no_colour| {
+        let help = sandbox
+            .command("--help")
+            .env("CLICOLOR_FORCE", "1")
+            .env("NO_COLOR", no_colour)
+            .output();
+        help.unwrap().stdout.contains(&0x1b)
+    };
+    assert!(has_colour("") && !has_colour("1"));
 }

@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
 
-use crate::command::{Sandbox, gzip};
+use crate::command::Sandbox;
 use crate::commands::FASHION_MNIST;
+use crate::files::gzip;
 
 /// Answers every request with `respond`'s status and body, and reports the paths asked for.
 fn serve(sandbox: &mut Sandbox, respond: fn(&str) -> (u32, Vec<u8>)) -> Receiver<String> {

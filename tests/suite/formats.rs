@@ -1,6 +1,7 @@
 //! The same images give the same model, however it is saved.
 
-use crate::command::{Sandbox, gzip, idx, images, npy, npz};
+use crate::command::Sandbox;
+use crate::files::{gzip, idx, images, npy, npz};
 
 fn model(sandbox: &Sandbox, data: &str) -> Vec<u8> {
     sandbox.run(&format!("train {data} --out run --force --epochs 20 --hidden 32 --lr 0.02"));

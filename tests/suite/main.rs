@@ -6,6 +6,9 @@ mod command;
 mod commands;
 mod devices;
 mod download;
+#[cfg(unix)]
+mod failures;
+mod files;
 mod formats;
 #[cfg(feature = "cuda")]
 mod kernels;
@@ -16,7 +19,11 @@ mod optimizers;
 mod pytorch;
 mod random_graphs;
 mod recipe;
+#[cfg(unix)]
+mod resume;
 mod steps;
+mod stored;
+mod streams;
 mod support;
 mod tables;
 mod training;

@@ -4,7 +4,8 @@ use rushlight::candle::{Device, safetensors};
 use rushlight_autograd::random::Key;
 use serde_json::{Value, json};
 
-use crate::command::{Sandbox, number, pets};
+use crate::command::{Sandbox, number};
+use crate::files::pets;
 use crate::support::{devices, floats};
 
 const QUICK: &str = "--out run --force --hidden 32,32 --epochs 30";

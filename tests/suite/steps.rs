@@ -63,6 +63,36 @@ fn adam_keeps_its_moments_between_runs() {
 }
 
 #[test]
+fn a_new_step_goes_on_from_the_state_of_another() {
+    for backend in every_backend() {
+        let compile = || {
+            let parameters = Parameters::new(0);
+            let weight = parameters.parameter("w", &[], Init::Constant(0.0)).unwrap();
+            let loss = (Tensor::input("slope", &[1]) * &weight).sum(..);
+            let updates =
+                AdamW { weight_decay: 0.0, ..AdamW::new(0.1) }.minimize(&loss, &parameters);
+            (
+                Step::compile(&backend, &[schedule::cosine(1.0, 4)], &updates.unwrap()).unwrap(),
+                weight,
+            )
+        };
+        let ((mut first, _), (mut second, weight)) = (compile(), compile());
+        first.run(&[("slope", &vector(&[1.0]))]).unwrap();
+        for (saved, loaded) in first.state().iter().zip(second.state()) {
+            loaded.set(saved.value().unwrap()).unwrap();
+        }
+        second.set_steps_taken(first.steps_taken());
+        second.run(&[("slope", &vector(&[-1.0]))]).unwrap();
+        assert!((weight.item().unwrap() + 0.094_737).abs() < 1e-6, "{}", name(&backend));
+
+        let mut third = compile().0;
+        third.set_steps_taken(2);
+        let rates = third.run(&[("slope", &vector(&[0.0; 3]))]).unwrap().remove(0);
+        assert_close(&rates, &vector(&[0.5, 0.146_447, 0.0]), 1e-5, &name(&backend));
+    }
+}
+
+#[test]
 fn the_cosine_schedule_continues_across_runs_and_ends_at_zero() {
     for backend in every_backend() {
         let mut step = Step::compile(&backend, &[schedule::cosine(1.0, 4)], &[]).unwrap();

@@ -1,38 +1,15 @@
 //! A table means the same however it is saved, and what is ambiguous in it gets a message.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use arrow_array::types::Int32Type;
-use arrow_array::{
-    ArrayRef, BooleanArray, Date32Array, Float64Array, ListArray, RecordBatch, StringArray,
-};
 use rushlight::candle::{Device, safetensors};
 use serde_json::{Value, json};
 
-use crate::command::{STANDARD_INPUT, Sandbox, gzip, number, pets};
+use crate::command::{STANDARD_INPUT, Sandbox, number};
+use crate::files::{House, gzip, houses, parquet, pets};
 use crate::support::floats;
 
 const QUICK: &str = "--out run --force --epochs 3 --hidden 8";
-
-/// A house that was sold on this day of March 2023.
-struct House {
-    day: usize,
-    town: &'static str,
-    area: Option<f64>,
-    garden: bool,
-    price: f64,
-}
-
-fn houses() -> impl Iterator<Item = House> + Clone {
-    (0..40).map(|row: usize| House {
-        day: row * 7 % 28 + 1 + row % 3,
-        town: ["Zürich", "New York", "Malmö"][row % 3],
-        area: (row != 4).then_some((row * 37 % 101) as f64 + 30.25),
-        garden: row % 5 < 2,
-        price: (row * 37 % 101 * 1000 + 50_000) as f64 + 0.5,
-    })
-}
 
 fn table(header: &str, row: impl Fn(House) -> String) -> String {
     format!("{header}\n{}", houses().map(|house| row(house) + "\n").collect::<String>())
@@ -52,23 +29,6 @@ fn german() -> String {
         let garden = if garden { "YES" } else { "NO" };
         format!("{day:02}.03.2023;{town};{area};{garden};{}.000,50", price as usize / 1000)
     })
-}
-
-fn parquet() -> Vec<u8> {
-    let rooms = houses().map(|_| Some([Some(1), None]));
-    let columns: [(_, ArrayRef); 6] = [
-        ("sold", Arc::new(Date32Array::from_iter_values(houses().map(|x| 19_416 + x.day as i32)))),
-        ("town", Arc::new(StringArray::from_iter_values(houses().map(|x| x.town)))),
-        ("rooms", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(rooms))),
-        ("area", Arc::new(Float64Array::from_iter(houses().map(|x| x.area)))),
-        ("garden", Arc::new(BooleanArray::from_iter(houses().map(|x| Some(x.garden))))),
-        ("price", Arc::new(Float64Array::from_iter_values(houses().map(|x| x.price)))),
-    ];
-    let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let mut writer =
-        parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
-    writer.write(&batch).unwrap();
-    writer.into_inner().unwrap()
 }
 
 fn variants() -> Vec<(&'static str, Vec<u8>)> {
@@ -132,7 +92,7 @@ fn variants() -> Vec<(&'static str, Vec<u8>)> {
         ),
         ("German", german().into()),
         ("American", american.into()),
-        ("Parquet", parquet()),
+        ("Parquet", parquet(parquet::basic::Compression::SNAPPY)),
     ]
 }
 
@@ -175,7 +135,7 @@ fn every_way_of_saving_trains_the_same_weights() {
     }
     sandbox.write("bare.csv", german().split_once('\n').unwrap().1);
     assert!(weights(&sandbox, "bare.csv") == expected);
-    for bytes in [gzip(clean().as_bytes()), parquet()] {
+    for bytes in [gzip(clean().as_bytes()), parquet(parquet::basic::Compression::SNAPPY)] {
         sandbox.write(STANDARD_INPUT, bytes);
         assert!(weights(&sandbox, "-") == expected);
     }

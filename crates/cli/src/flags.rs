@@ -1,16 +1,20 @@
 //! The flags that several commands share, and the checks on their values.
 
+use std::mem::discriminant;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rushlight_autograd::Precision;
 use rushlight_engine::{Backend, DeviceChoice, Executor, Result, devices};
 use rushlight_nn::Activation;
-use rushlight_train::{Demand, Distance, OptimizerKind, Settings};
+use rushlight_train::{Demand, Distance, Hardware, OptimizerKind, Settings};
 
 use crate::terminal;
+
+const EXECUTORS: [(&str, Executor); 2] = [("fused", Executor::Fused), ("candle", Executor::Candle)];
 
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
@@ -25,7 +29,7 @@ pub struct BackendFlags {
     #[arg(long, global = true, value_parser = one_of([("f32", Precision::F32), ("tf32", Precision::Tf32), ("bf16", Precision::Bf16)]))]
     pub precision: Option<Precision>,
     /// [default: fused, where the device has it]
-    #[arg(long, global = true, value_parser = one_of([("fused", Executor::Fused), ("candle", Executor::Candle)]))]
+    #[arg(long, global = true, value_parser = one_of(EXECUTORS))]
     executor: Option<Executor>,
 }
 
@@ -35,8 +39,12 @@ impl BackendFlags {
         self.open_as(self.device)
     }
 
-    /// Opens a named device, so that a missing one is reported before any data is read.
+    /// Comes before any data is read: limits the threads, and opens a named device, which may be missing.
     pub fn check(&self) -> Result<()> {
+        if let Some(threads) = self.threads {
+            // This fails only if the pool that reads data has started, and then it is too late.
+            let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global();
+        }
         if self.device == DeviceChoice::Auto { Ok(()) } else { self.open().map(drop) }
     }
 
@@ -57,6 +65,25 @@ impl BackendFlags {
             if is_missing { ", but `rushlight devices` lists no CUDA device" } else { "" }
         ));
         Ok(backend)
+    }
+
+    /// What a run was on `earlier`, but for the flags that are given. Another kind of device has its own defaults.
+    pub fn reopen(&self, earlier: &Hardware) -> anyhow::Result<Backend> {
+        let device: DeviceChoice = earlier.device.parse().map_err(anyhow::Error::msg)?;
+        if self.device != DeviceChoice::Auto && discriminant(&self.device) != discriminant(&device)
+        {
+            return Ok(self.for_training(self.open()?));
+        }
+        let precision = Precision::ALL.into_iter().find(|x| x.to_string() == earlier.precision);
+        let executor = EXECUTORS.into_iter().find(|x| x.0 == earlier.executor).map(|x| x.1);
+        let flags = Self {
+            precision: self.precision.or(precision),
+            executor: self.executor.or(executor),
+            ..*self
+        };
+        let opened =
+            flags.open_as(if self.device == DeviceChoice::Auto { device } else { self.device });
+        opened.context("cannot go on where the run was; --device moves it")
     }
 
     /// Under `auto`, every device. They are as for training.

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rushlight_train::stage;
-use tempfile::NamedTempFile;
+use rushlight_train::Staged;
 
 use crate::terminal::Table;
 
@@ -72,19 +71,14 @@ impl PageFile {
     pub fn reserve(path: &Path) -> Result<Self> {
         ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
         let file = Self { path: path.to_owned() };
-        file.draft("")?;
+        Staged::new(path).with_context(|| file.failure())?;
         Ok(file)
     }
 
     /// What the path held is kept until the page is whole.
     pub fn save(self, page: &Page) -> Result<()> {
-        let saved = self.draft(page.html())?.persist(&self.path);
-        saved.map(drop).map_err(|failed| failed.error).with_context(|| self.failure())
-    }
-
-    fn draft(&self, html: &str) -> Result<NamedTempFile> {
-        let folder = self.path.parent().unwrap_or(Path::new(""));
-        stage(folder, html.as_bytes()).with_context(|| self.failure())
+        let staged = Staged::holding(&self.path, page.html().as_bytes());
+        staged.and_then(Staged::commit).with_context(|| self.failure())
     }
 
     fn failure(&self) -> String {

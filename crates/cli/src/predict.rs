@@ -1,15 +1,15 @@
 //! `rushlight predict`.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Args;
-use rushlight_data::Target;
-use rushlight_train::Predictions;
+use rushlight_data::{Samples, Target};
+use rushlight_train::{Model, Predictions};
 use serde_json::{Map, Value, json};
 
+use crate::output::Output;
 use crate::{eval, terminal};
 
 #[derive(Args)]
@@ -22,28 +22,32 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { out, subject }: &Arguments, json: bool) -> Result<()> {
-    if let Some(out) = out {
-        let inputs = [&subject.data, &subject.model, &subject.model.join("model.safetensors")];
-        ensure!(
-            !inputs.iter().any(|input| is_same_file(input, out)),
-            "{}: --out would overwrite an input",
-            out.display()
-        );
-    }
     let (model, samples) = subject.open(true)?;
-    let features = terminal::noting(|notes| model.encoding().features(samples, notes))?;
-    let (backend, rows) = (subject.backend.open_for(model.demand(&features))?, features.rows);
-    let predictions = model.predict(&backend, features)?;
     let labels = match &model.encoding().target {
         Target::Classes { labels, .. } => &labels[..],
         Target::Number { .. } => &[],
     };
+    let job = (subject, &model, samples);
     match out {
-        None if json => terminal::json(&columns(&predictions, labels))?,
-        None => write_csv(io::stdout().lock(), &predictions, labels)?,
+        None if json => {
+            let mut all = Vec::new();
+            predict(job, |predictions, _| {
+                all.push(predictions);
+                Ok(())
+            })?;
+            let all = all.into_iter().reduce(Predictions::followed_by).expect("there is a row");
+            terminal::json(&columns(&all, labels))?;
+        }
+        None => {
+            let write = |x, is_first| write_csv(io::stdout().lock(), &x, labels, is_first);
+            predict(job, |x, is_first| Ok(write(x, is_first).map_err(terminal::unwritten)?))?;
+        }
         Some(path) => {
-            let written = File::create(path).and_then(|file| write_csv(file, &predictions, labels));
-            written.with_context(|| format!("cannot write {}", path.display()))?;
+            let output = Output::create(path, &[&subject.data, &subject.model])?;
+            let rows = predict(job, |x, is_first| {
+                output.write(|file| write_csv(file, &x, labels, is_first))
+            })?;
+            output.commit()?;
             if json {
                 terminal::json(&json!({ "out": path.display().to_string(), "rows": rows }))?;
             }
@@ -52,19 +56,41 @@ pub fn run(Arguments { out, subject }: &Arguments, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    a.is_file() && a.canonicalize().ok() == b.canonicalize().ok()
+/// Hands `take` each piece, and whether it is the first. Returns the number of rows.
+fn predict(
+    (subject, model, samples): (&eval::Arguments, &Model, Samples),
+    mut take: impl FnMut(Predictions, bool) -> Result<()>,
+) -> Result<usize> {
+    let (mut oracle, mut rows) = (None, 0);
+    terminal::noting(|notes| {
+        model.encoding().stream_features(samples, notes, |features| {
+            let (oracle, before) = (subject.oracle(&mut oracle, model, &features)?, rows);
+            rows += features.rows;
+            take(
+                oracle.predictions(features).map_err(|error| error.after_rows(before))?,
+                before == 0,
+            )
+        })
+    })?;
+    Ok(rows)
 }
 
-fn write_csv(out: impl Write, predictions: &Predictions, labels: &[String]) -> io::Result<()> {
-    // csv's own conversion would hide the kind of error, and so a closed pipe.
+fn write_csv(
+    out: impl Write,
+    predictions: &Predictions,
+    labels: &[String],
+    has_header: bool,
+) -> io::Result<()> {
+    // csv's own conversion would hide the kind of error.
     let cause = |error: csv::Error| match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
         other => io::Error::other(format!("{other:?}")),
     };
     let mut csv = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     let header = labels.iter().map(|label| format!("p_{}", terminal::printable(label)));
-    csv.write_record(["prediction".to_owned()].into_iter().chain(header)).map_err(cause)?;
+    if has_header {
+        csv.write_record(["prediction".to_owned()].into_iter().chain(header)).map_err(cause)?;
+    }
     match predictions {
         Predictions::Numbers(numbers) => {
             numbers.iter().try_for_each(|number| csv.serialize(number)).map_err(cause)?

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use rushlight_data::Source;
-use rushlight_engine::Backend;
+use rushlight_engine::{Backend, free_host_memory};
 use rushlight_train::{Event, Scores};
 
 use crate::download::{REMOTES, Transfer};
@@ -33,7 +33,7 @@ pub fn locate(data: &Path) -> Result<Source> {
             data.display(),
             names.join(", ")
         );
-        return Ok(Source::new(data)?);
+        return Ok(Source::new(data)?.within(free_host_memory()));
     };
     let bar = bar("{msg} [{wide_bar}] {bytes}/{total_bytes}, {eta} left");
     let folder = remote.fetch(&mut |Transfer { file, received, total }| {
@@ -52,6 +52,8 @@ pub struct Training<'a> {
     bar: ProgressBar,
     start: Instant,
     members: usize,
+    /// The rows from before the run was resumed.
+    skipped: u64,
     /// Of each member, once one has started.
     epochs: usize,
     /// The name of the headline score, and its mean over the members after the last epoch.
@@ -65,6 +67,7 @@ impl<'a> Training<'a> {
             bar: bar("{msg} {wide_bar}"),
             start: Instant::now(),
             members,
+            skipped: 0,
             epochs: 0,
             score: None,
         }
@@ -72,8 +75,8 @@ impl<'a> Training<'a> {
 
     pub fn show(&mut self, event: Event<Scores>) {
         match event {
-            Event::Started { .. } if self.epochs > 0 => {}
-            Event::Started { rows, epochs, batch } => {
+            Event::Started { done, .. } if self.epochs > 0 => self.skip(done),
+            Event::Started { rows, epochs, batch, done } => {
                 let (device, precision) = (self.backend.device_name(), self.backend.precision());
                 let members = if self.members > 1 {
                     format!("{} members, each ", self.members)
@@ -86,6 +89,7 @@ impl<'a> Training<'a> {
                 (self.epochs, self.start) = (epochs, Instant::now());
                 self.bar
                     .set_length((rows as u64 * self.members as u64).saturating_mul(epochs as u64));
+                self.skip(done);
             }
             Event::Advanced { epoch, rows, loss } => {
                 self.bar.inc(rows as u64);
@@ -103,10 +107,15 @@ impl<'a> Training<'a> {
         }
     }
 
+    fn skip(&mut self, rows: u64) {
+        self.skipped += rows;
+        self.bar.inc(rows);
+    }
+
     fn status(&self, epoch: usize, loss: f64) -> String {
         let score = self.score.map(|(name, value)| format!("  val {name} {}", figure(value)));
         let (done, all) = (self.bar.position() as f64, self.bar.length().unwrap_or(0) as f64);
-        let rate = done / self.start.elapsed().as_secs_f64();
+        let rate = (done - self.skipped as f64) / self.start.elapsed().as_secs_f64();
         let left = std::time::Duration::try_from_secs_f64((all - done) / rate).unwrap_or_default();
         let (loss, score, rate) =
             (figure(loss), score.unwrap_or_default(), HumanCount(rate as u64));

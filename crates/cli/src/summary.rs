@@ -11,7 +11,7 @@ use crate::profile::Times;
 use crate::terminal::{self, Table, figure};
 
 #[derive(Serialize)]
-pub struct Summary {
+pub struct Summary<'a> {
     pub run: String,
     pub device: String,
     pub precision: String,
@@ -24,19 +24,20 @@ pub struct Summary {
     pub rows_per_second: f64,
     pub seconds: f64,
     pub validation: Option<Scores>,
-    pub verdict: Option<Verdict>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub leaderboard: Vec<Entry>,
+    pub verdict: Option<&'a Verdict>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub leaderboard: &'a [Entry],
     pub test: Option<Scores>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<Times>,
 }
 
-impl Summary {
+impl<'a> Summary<'a> {
     pub fn new(
         run: &Path,
         backend: &Backend,
-        Fitted { histories, verdict, leaderboard, .. }: Fitted,
+        Fitted { histories, verdict, leaderboard, .. }: &'a Fitted,
+        test: Option<Scores>,
         time: Duration,
     ) -> Self {
         let median = |of: fn(&History<Scores>) -> f64| {
@@ -56,16 +57,16 @@ impl Summary {
             rows_per_second: median(|x| x.rows_per_second),
             seconds: time.as_secs_f64(),
             validation: verdict.as_ref().map(|verdict| verdict.scores),
-            verdict,
+            verdict: verdict.as_ref(),
             leaderboard,
-            test: None,
+            test,
             profile: None,
         }
     }
 
     pub fn print(&self) -> std::io::Result<()> {
-        let mut lines = leaderboard(&self.leaderboard).map_or(vec![], |table| table.lines());
-        lines.extend(self.verdict.iter().flat_map(verdict_lines));
+        let mut lines = leaderboard(self.leaderboard).map_or(vec![], |table| table.lines());
+        lines.extend(self.verdict.into_iter().flat_map(verdict_lines));
         let Self { run, members, epochs, kept_epoch, seconds, .. } = self;
         let whose =
             if *members > 1 { format!("{members} members from about ") } else { String::new() };

@@ -30,7 +30,15 @@ pub fn noting<T, E>(work: impl FnOnce(&mut Vec<String>) -> Result<T, E>) -> Resu
 
 /// A line on standard output.
 pub fn result(line: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", printable(line))
+    writeln!(io::stdout(), "{}", printable(line)).map_err(unwritten)
+}
+
+/// Says where a result could not be written.
+pub fn unwritten(error: io::Error) -> io::Error {
+    let is_closed = error.kind() == io::ErrorKind::BrokenPipe;
+    let reason =
+        if is_closed { "its reader has closed the pipe".to_owned() } else { error.to_string() };
+    io::Error::new(error.kind(), format!("cannot write to standard output: {reason}"))
 }
 
 /// Cells of text. The first column names the rows.
@@ -70,7 +78,7 @@ pub fn table(table: &Table) -> io::Result<()> {
 
 /// One line of JSON on standard output.
 pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
+    writeln!(io::stdout(), "{}", serde_json::to_string(value)?).map_err(unwritten)
 }
 
 pub fn scores(scores: &Scores) -> String {

@@ -8,16 +8,17 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use rushlight_autograd::Precision;
 use rushlight_data::{Encoding, Labelled, Source};
+use rushlight_engine::Backend;
 use rushlight_train::{
-    Distance, Error, Job, Model, Outline, Profile, Recipe, RunFolder, Schedule, Settings, Stage,
-    Validation, fit,
+    Claim, Distance, Error, Fitted, Hardware, Identity, Job, Keeper, Model, Outline, Past, Profile,
+    Recipe, RunFolder, Schedule, Settings, Stage, Validation, fit,
 };
 
 use crate::flags::{BackendFlags, DISTANCES, StepFlags, Widths, duration, one_of, share};
 use crate::profile::Times;
 use crate::summary::Summary;
 use crate::table_flags::{ColumnFlags, TextFlags};
-use crate::{inspect, progress, run_report, terminal};
+use crate::{inspect, progress, run_report, signals, terminal};
 
 const RECIPES: [(&str, Recipe); 2] = [("plain", Recipe::Plain), ("table", Recipe::Table)];
 const SCHEDULES: [(&str, Schedule); 4] = [
@@ -38,6 +39,12 @@ pub struct Arguments {
     /// Replace a run that the folder holds
     #[arg(long)]
     force: bool,
+    /// Go on with the run that these arguments started, on its device unless another is given
+    #[arg(long)]
+    resume: bool,
+    /// How often to save a checkpoint. Ctrl-C saves one too
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
+    checkpoint_every: Duration,
     /// The kind of model [default: table for tables, and plain for arrays and with --no-scale]
     #[arg(long, value_parser = one_of(RECIPES))]
     recipe: Option<Recipe>,
@@ -116,38 +123,101 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     arguments.backend.check()?;
     profile.lap(Stage::Starting);
     let source = progress::locate(&arguments.data)?;
+    let (runs, name) = (Path::new("runs"), &run_name(&arguments.data));
+    let claim = Claim { force: arguments.force, resume: arguments.resume };
     let folder = match &arguments.out {
-        Some(path) => RunFolder::at(path, arguments.force)?,
-        None => RunFolder::numbered(Path::new("runs"), &run_name(&arguments.data))?,
+        Some(path) => Some(RunFolder::at(path, claim)?),
+        None => (!claim.resume).then(|| RunFolder::numbered(runs, name)).transpose()?,
     };
     let (mut job, test) =
         terminal::noting(|notes| prepare(&arguments, &source, &mut profile, notes))?;
-    job.settings.deadline = arguments.time_limit.and_then(|limit| start.checked_add(limit));
-    let backend = arguments.backend.for_training(arguments.backend.open_for(job.demand())?);
-    profile.lap(Stage::Starting);
+    let mut identity = Identity::of(&job)?;
+    identity.add("--time-limit", arguments.time_limit);
+    let folder = folder.map_or_else(|| RunFolder::numbered_for(runs, name, &identity), Ok)?;
+    let checkpoint = match folder.past(&identity, claim)? {
+        Past::Nothing => None,
+        Past::Unfinished(checkpoint) => Some(*checkpoint),
+        Past::Finished(summary) if json => return Ok(terminal::json(&summary)?),
+        Past::Finished(_) => {
+            return Ok(terminal::result(&format!(
+                "the run in {} is finished",
+                folder.path().display()
+            ))?);
+        }
+    };
+    profile.lap(Stage::Preparing);
 
-    let mut progress = progress::Training::new(&backend, job.settings.members);
-    let fitted = fit(&backend, job, &mut profile, &mut |event| progress.show(event));
-    let fitted = fitted.map_err(|error| match error {
-        Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
-        other => other.into(),
-    })?;
-    drop(progress);
+    let spent = checkpoint
+        .as_ref()
+        .and_then(|x| Duration::try_from_secs_f64(x.seconds()).ok())
+        .unwrap_or_default();
+    job.settings.deadline =
+        arguments.time_limit.and_then(|limit| start.checked_add(limit.saturating_sub(spent)));
+    let backend = match &checkpoint {
+        Some(checkpoint) => {
+            terminal::note(&format!(
+                "resuming {} after {} epochs",
+                folder.path().display(),
+                checkpoint.epochs()
+            ));
+            arguments.backend.reopen(checkpoint.hardware())?
+        }
+        None => arguments.backend.for_training(arguments.backend.open_for(job.demand())?),
+    };
+    let run = (identity.clone(), Hardware::of(&backend));
+    let mut keeper = Keeper::new(&folder, run, checkpoint, (start, arguments.checkpoint_every))?;
+    profile.lap(Stage::Starting);
+    let fitted =
+        fit_with_progress(&backend, job, &mut keeper, &mut profile).inspect_err(|error| {
+            if let Some(Error::Interrupted) = error.downcast_ref() {
+                terminal::note(&format!(
+                    "saved a checkpoint in {}; add --resume to go on",
+                    folder.path().display()
+                ));
+            }
+        })?;
     if !validates_on_nothing && fitted.verdict.is_none() {
         terminal::note("there were too few rows to set any aside for validation");
     }
-    folder.save(&fitted, run_report::page(&fitted)?.html())?;
-    profile.lap(Stage::Saving);
-    let test =
-        test.map(|test| fitted.model.evaluate(&backend.with_precision(Precision::F32), test));
-    profile.lap(Stage::Validation);
 
-    let summary = Summary {
-        test: test.transpose()?,
-        profile: arguments.profile.then(|| Times::of(&profile)),
-        ..Summary::new(folder.path(), &backend, fitted, start.elapsed())
-    };
+    // A test part that cannot be scored must not cost the model.
+    let exact = backend.with_precision(Precision::F32);
+    let test = test.map(|test| fitted.model.evaluate(&exact, test)).transpose();
+    profile.lap(Stage::Validation);
+    let summary = Summary::new(
+        folder.path(),
+        &backend,
+        &fitted,
+        test.as_ref().ok().copied().flatten(),
+        start.elapsed(),
+    );
+    folder.save(
+        &fitted,
+        run_report::page(&fitted)?.html(),
+        (identity, serde_json::to_value(&summary)?),
+    )?;
+    profile.lap(Stage::Saving);
+    test?;
+    let (seconds, profile) =
+        (start.elapsed().as_secs_f64(), arguments.profile.then(|| Times::of(&profile)));
+    let summary = Summary { seconds, profile, ..summary };
     Ok(if json { terminal::json(&summary) } else { summary.print() }?)
+}
+
+fn fit_with_progress(
+    backend: &Backend,
+    job: Job,
+    keeper: &mut Keeper,
+    profile: &mut Profile,
+) -> Result<Fitted> {
+    let mut progress = progress::Training::new(backend, job.settings.members);
+    signals::pass_to(&keeper.interrupt)?;
+    fit(backend, job, keeper, profile, &mut |event| progress.show(event)).map_err(|error| {
+        match error {
+            Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
+            other => other.into(),
+        }
+    })
 }
 
 /// Reads all the data, the test part too, so that no fault in it waits for the end of training.

@@ -8,13 +8,13 @@ use unicode_normalization::UnicodeNormalization;
 use crate::error::quoted;
 
 /// Among numbers these are missing. Among text they are categories, as `NA` for "no alley" is.
-const MARKERS: [&str; 20] = [
+pub const MARKERS: [&str; 20] = [
     "?", "NA", "N/A", "N.A.", "#N/A", "<NA>", "NaN", "NaT", "null", "None", "\\N", "missing",
     "unknown", "-", "--", "–", "—", ".", "#DIV/0!", "#VALUE!",
 ];
 /// The markers that are also real labels, as in "none, mild, severe" or "+, -".
 const REAL_LABELS: [&str; 4] = ["None", "unknown", "missing", "-"];
-const TRUTHS: [(&str, &str); 4] = [("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n")];
+pub const TRUTHS: [(&str, &str); 4] = [("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n")];
 
 #[inline]
 pub fn is_missing(cell: &str) -> bool {

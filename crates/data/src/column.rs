@@ -44,10 +44,10 @@ impl Column {
         Self { name, places, numbers: Some(numbers), spellings: OnceLock::new() }
     }
 
-    /// Those of an array.
-    pub fn labels(values: impl IntoIterator<Item: Display>) -> Self {
+    /// Those of an array, after so many others.
+    pub fn labels(values: impl IntoIterator<Item: Display>, before: usize) -> Self {
         let spellings = Spellings::of_displayed(values);
-        Self::of_text("y".to_owned(), Places::rows(0, spellings.len()), spellings)
+        Self::of_text("y".to_owned(), Places::rows(before, spellings.len()), spellings)
     }
 
     /// These rows of pieces of one column, which are at `places`.

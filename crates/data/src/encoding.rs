@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::arrays::{Arrays, Portion};
 use crate::column::Column;
-use crate::error::{Blame, Result, quoted};
-use crate::habits::Evidence;
+use crate::error::{Blame, Result};
 use crate::samples::{Array, Content, Samples, Values};
-use crate::schema::{Encoded, Schema};
-use crate::weights::Weights;
+use crate::schema::Schema;
 use crate::{ColumnInfo, Reading, Scaling, Target, Task};
 
 /// What the user has decided. Columns go by name or, failing that, by position from 1.
@@ -42,14 +42,14 @@ pub struct Choices {
 /// All that is decided from the training data, and never guessed again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Encoding {
-    inputs: Inputs,
+    pub(crate) inputs: Inputs,
     /// What is predicted.
     pub target: Target,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Inputs {
+pub enum Inputs {
     Table(Schema),
     /// An array whose columns each have their own scaling.
     Columns(Vec<Scaling>),
@@ -110,18 +110,26 @@ impl Encoding {
         choices: &Choices,
         notes: &mut Vec<String>,
     ) -> Result<(Self, Labelled)> {
-        match &samples.content {
+        let Samples { origin, content, room } = samples;
+        match content {
             Content::Table(table) => {
-                let (schema, target, encoded) =
-                    Schema::fit(table, choices, notes).blame(&samples.origin)?;
-                let encoding = Self { inputs: Inputs::Table(schema), target };
-                let data = encoding.label(encoded.into(), notes).blame(&samples.origin)?;
-                Ok((encoding, data))
+                let (schema, target, whole) =
+                    Schema::fit((&table, room), choices, notes).blame(&origin)?;
+                let (encoding, mut data) = (Self { inputs: Inputs::Table(schema), target }, None);
+                encoding
+                    .label_all(notes, |_, take| take(whole), |x| Ok(_ = data.insert(x)))
+                    .blame(origin)?;
+                Ok((encoding, data.expect("a row has a target")))
             }
-            Content::Array(array, labels) => {
-                let encoding = Self::fit_array(array, labels.as_ref(), choices, notes)
-                    .blame(&samples.origin)?;
-                let data = encoding.labelled(samples, notes)?;
+            Content::Arrays(arrays) => {
+                let mut whole = None;
+                let keep = |array, labels| Ok(_ = whole.insert((array, labels)));
+                arrays.scan(Portion { rows: usize::MAX, room }, true, keep).blame(&origin)?;
+                let (array, labels) = whole.expect("an array has a row");
+                let encoding =
+                    Self::fit_array(&array, labels.as_ref(), choices, notes).blame(&origin)?;
+                let content = Content::Arrays(Arrays::Loaded(array, labels).into());
+                let data = encoding.labelled(Samples { origin, content, room }, notes)?;
                 Ok((encoding, data))
             }
         }
@@ -155,7 +163,10 @@ impl Encoding {
             Values::U8(bytes) => Inputs::Pixels { shape, scaling: Scaling::fit_bytes(bytes) },
             _ if array.is_images() => Inputs::Pixels { shape, scaling: Scaling::fit(every(0, 1)) },
             _ => Inputs::Columns(
-                (0..width).map(|column| Scaling::fit(every(column, width))).collect(),
+                (0..width)
+                    .into_par_iter()
+                    .map(|column| Scaling::fit(every(column, width)))
+                    .collect(),
             ),
         };
         match &inputs {
@@ -197,135 +208,15 @@ impl Encoding {
         }
     }
 
-    /// The inputs of `samples`, which need no target.
-    pub fn features(&self, samples: Samples, notes: &mut Vec<String>) -> Result<Features> {
-        Ok(self.encode(samples.content, false, notes).blame(samples.origin)?.features)
-    }
-
-    fn encode(
-        &self,
-        content: Content,
-        wants_target: bool,
-        notes: &mut Vec<String>,
-    ) -> Result<Unlabelled, String> {
-        let of_array = |features, target| Unlabelled {
-            features,
-            target,
-            weights: None,
-            evidence: Evidence::default(),
+    /// Whether one that was read from a file can be used.
+    pub fn is_sound(&self) -> bool {
+        let has_outputs = match &self.target {
+            Target::Classes { labels, .. } => labels.len() > 1,
+            Target::Number { .. } => true,
         };
-        match (&self.inputs, content) {
-            (Inputs::Table(schema), Content::Table(table)) => {
-                let encoded = schema.encode(&table, wants_target)?;
-                notes.extend(schema.notes(&encoded));
-                Ok(encoded.into())
-            }
-            (Inputs::Table(_), _) => {
-                Err("the model was trained on a table, and this is an array".to_owned())
-            }
-            (_, Content::Table(_)) => {
-                Err("the model was trained on an array, and this is a table".to_owned())
-            }
-            (Inputs::Pixels { shape, .. }, Content::Array(array, _))
-                if shape.len() + 1 == array.shape.len() && *shape != array.shape[1..] =>
-            {
-                Err(format!(
-                    "the model takes rows of {shape:?}, and these are {:?}",
-                    &array.shape[1..]
-                ))
-            }
-            (Inputs::Columns(scalings), Content::Array(array, labels)) => {
-                Ok(of_array(self.encode_array(scalings, array, notes)?, labels))
-            }
-            (&Inputs::Pixels { scaling, .. }, Content::Array(array, labels)) => {
-                Ok(of_array(self.encode_array(&[scaling], array, notes)?, labels))
-            }
-        }
-    }
-
-    /// The inputs and targets of `samples`.
-    pub fn labelled(&self, samples: Samples, notes: &mut Vec<String>) -> Result<Labelled> {
-        let encoded = self.encode(samples.content, true, notes);
-        encoded.and_then(|encoded| self.label(encoded, notes)).blame(samples.origin)
-    }
-
-    fn label(
-        &self,
-        Unlabelled { features, target, weights, evidence }: Unlabelled,
-        notes: &mut Vec<String>,
-    ) -> Result<Labelled, String> {
-        let values = self.target.read(&target.ok_or(NO_LABELS)?, &evidence)?;
-        let count = u32::try_from(values.len()).map_err(|_| "it has over 2^32 rows")?;
-        let targets = match &weights {
-            Some(weights) => weights.weigh(values)?,
-            None => values.into_iter().map(|value| Outcome { value, weight: 1.0 }).collect(),
-        };
-        let counts = |Outcome { value, weight }| !value.is_nan() && weight > 0.0;
-        let rows: Vec<_> = (0..count).filter(|&row| counts(targets[row as usize])).collect();
-        let name = quoted(self.target.name());
-        let (and_weight, or_weight) =
-            weights.map_or(("", ""), |_| (" and a weight", " or no weight"));
-        match targets.len() - rows.len() {
-            0 => {}
-            _ if rows.is_empty() => {
-                return Err(format!("no row has a value of {name}{and_weight}"));
-            }
-            skipped => notes.push(format!(
-                "{skipped} of {count} rows have no {name}{or_weight}, and are skipped"
-            )),
-        }
-        Ok(Labelled { features, targets, rows })
-    }
-
-    /// `scalings` repeat along the elements.
-    fn encode_array(
-        &self,
-        scalings: &[Scaling],
-        array: Array,
-        notes: &mut Vec<String>,
-    ) -> Result<Features, String> {
-        let (rows, width) = (array.rows(), array.width());
-        if width != self.width() {
-            return Err(format!(
-                "the model takes {} values a row, and this has {width}",
-                self.width()
-            ));
-        }
-        if let (Values::U8(_), &[scaling]) = (&array.values, scalings) {
-            return Ok(Features { rows, values: array.values, scaling });
-        }
-        let mut missing = 0;
-        let scale = |(at, scaling): (usize, &Scaling)| {
-            let value = array.values.get(at);
-            missing += usize::from(value.is_nan());
-            let scaled = Some(scaling.apply(value)).filter(|scaled| scaled.is_finite());
-            scaled.ok_or_else(|| {
-                format!("x[{}, {}] is {value:e}, which is too large", at / width, at % width)
-            })
-        };
-        let values =
-            (0..rows * width).zip(scalings.iter().cycle()).map(scale).collect::<Result<_, _>>()?;
-        if missing > 0 {
-            notes.push(format!("{missing} values of x are NaN, and read as the centre"));
-        }
-        Ok(Features { rows, values: Values::F32(values), scaling: Scaling::NONE })
+        has_outputs && self.width() > 0 && self.schema().is_none_or(Schema::is_sound)
     }
 }
 
-/// Inputs, and the target's cells before they are read.
-struct Unlabelled {
-    features: Features,
-    target: Option<Column>,
-    weights: Option<Weights>,
-    evidence: Evidence,
-}
-
-impl From<Encoded> for Unlabelled {
-    fn from(Encoded { rows, inputs, target, weights, evidence, .. }: Encoded) -> Self {
-        let features = Features { rows, values: Values::F32(inputs), scaling: Scaling::NONE };
-        Self { features, target, weights, evidence }
-    }
-}
-
-const NO_LABELS: &str = "its rows have no labels: `x`, `x_train` or `x_test` needs the `y` with the same \
+pub const NO_LABELS: &str = "its rows have no labels: `x`, `x_train` or `x_test` needs the `y` with the same \
     ending, and an IDX file of images needs one with `labels` in its name";

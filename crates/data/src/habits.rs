@@ -17,7 +17,7 @@ pub struct Habits {
 }
 
 /// The user's word, and what the file itself proves.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Evidence {
     given: Habits,
     /// The mark of all the columns that prove one.

@@ -3,19 +3,16 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use crate::arrays::{Arrays, Layout, Place};
 use crate::error::{Blame, Result, some_of};
-use crate::file::{self, damaged, read_array};
-use crate::samples::{Array, Content, Values};
+use crate::file::damaged;
+use crate::samples::Values;
 use crate::source::Part;
 
 /// `None` if the folder has no images of this part.
-pub fn read_folder(folder: &Path, part: Part) -> Result<Option<Content>> {
+pub fn find_part(folder: &Path, part: Part) -> Result<Option<Arrays>> {
     let Some(images) = find(folder, part, "images")? else { return Ok(None) };
-    let labels = find(folder, part, "labels")?;
-    let labels = labels
-        .map(|path| read(&path).and_then(Array::into_labels).blame(path.display()))
-        .transpose()?;
-    read(&images).blame(images.display())?.with_labels(labels).map(Some).blame(images.display())
+    Ok(Some(Arrays::Stored(Place::Idx(images), find(folder, part, "labels")?.map(Place::Idx))))
 }
 
 /// The file such as `train-images-idx3-ubyte`, with or without `.gz`.
@@ -44,32 +41,51 @@ fn find(folder: &Path, part: Part, kind: &str) -> Result<Option<PathBuf>> {
     Ok(names.pop().map(|name| folder.join(name)))
 }
 
-fn read(path: &Path) -> Result<Array, String> {
-    let mut reader = file::open(path).map_err(|error| error.to_string())?;
-    let mut word = || {
-        let mut bytes = [0; 4];
-        reader.read_exact(&mut bytes).map(|()| bytes).map_err(damaged)
-    };
-    let [0, 0, kind @ (8 | 9 | 11..=14), rank] = word()? else {
-        return Err("it is not an IDX file".to_owned());
-    };
-    let shape = (0..rank).map(|_| word().map(|size| u32::from_be_bytes(size) as usize));
-    let shape = shape.collect::<Result<Vec<_>, _>>()?;
-    let values = match kind {
-        8 => Values::U8(read_array(reader, &shape, 1)?),
-        9 => Values::F32(decode(reader, &shape, |x| i8::from_be_bytes(x).into())?),
-        11 => Values::F32(decode(reader, &shape, |x| i16::from_be_bytes(x).into())?),
-        12 => Values::F64(decode(reader, &shape, |x| i32::from_be_bytes(x).into())?),
-        13 => Values::F32(decode(reader, &shape, f32::from_be_bytes)?),
-        _ => Values::F64(decode(reader, &shape, f64::from_be_bytes)?),
-    };
-    Array::new(shape, values)
+pub struct Header {
+    kind: u8,
+    shape: Vec<usize>,
 }
 
-fn decode<T, const BYTES: usize>(
-    reader: impl Read,
-    shape: &[usize],
-    element: impl Fn([u8; BYTES]) -> T,
-) -> Result<Vec<T>, String> {
-    Ok(read_array(reader, shape, BYTES)?.as_chunks().0.iter().copied().map(element).collect())
+impl Header {
+    pub fn read(reader: &mut impl Read) -> Result<Self, String> {
+        let mut word = || {
+            let mut bytes = [0; 4];
+            reader.read_exact(&mut bytes).map(|()| bytes).map_err(damaged)
+        };
+        let [0, 0, kind @ (8 | 9 | 11..=14), rank] = word()? else {
+            return Err("it is not an IDX file".to_owned());
+        };
+        let shape = (0..rank).map(|_| word().map(|size| u32::from_be_bytes(size) as usize));
+        Ok(Self { kind, shape: shape.collect::<Result<_, _>>()? })
+    }
+}
+
+impl Layout for Header {
+    fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    fn element_bytes(&self) -> usize {
+        match self.kind {
+            8 | 9 => 1,
+            11 => 2,
+            12 | 13 => 4,
+            _ => 8,
+        }
+    }
+
+    fn values(&self, bytes: Vec<u8>) -> Result<Values, String> {
+        Ok(match self.kind {
+            8 => Values::U8(bytes),
+            9 => Values::F32(decode(&bytes, |x| i8::from_be_bytes(x).into())),
+            11 => Values::F32(decode(&bytes, |x| i16::from_be_bytes(x).into())),
+            12 => Values::F64(decode(&bytes, |x| i32::from_be_bytes(x).into())),
+            13 => Values::F32(decode(&bytes, f32::from_be_bytes)),
+            _ => Values::F64(decode(&bytes, f64::from_be_bytes)),
+        })
+    }
+}
+
+fn decode<T, const BYTES: usize>(bytes: &[u8], element: impl Fn([u8; BYTES]) -> T) -> Vec<T> {
+    bytes.as_chunks().0.iter().copied().map(element).collect()
 }

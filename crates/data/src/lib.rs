@@ -5,7 +5,9 @@
 
 #![forbid(unsafe_code)]
 
+mod arrays;
 mod cell;
+mod cells;
 mod column;
 mod encoding;
 mod error;
@@ -18,12 +20,14 @@ mod npz;
 mod number;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod raw;
 mod sample;
 mod samples;
 mod scaling;
 mod schema;
 mod source;
 mod spellings;
+mod stream;
 mod survey;
 mod table;
 mod target;
@@ -35,6 +39,7 @@ pub use error::{Error, Result};
 pub use habits::Habits;
 pub use moment::DateOrder;
 pub use number::{Decimal, Notation};
+pub use raw::RawInput;
 pub use samples::{Samples, TableView, Values};
 pub use scaling::Scaling;
 pub use schema::{ColumnInfo, Use};

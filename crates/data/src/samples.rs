@@ -2,29 +2,64 @@
 
 use std::sync::Arc;
 
+use crate::arrays::Arrays;
+use crate::cells::Cells;
 use crate::column::Column;
 use crate::error::Blame;
 use crate::schema::Schema;
-use crate::table::Table;
-use crate::{Choices, ColumnInfo};
+use crate::table::{Format, Table};
+use crate::{Choices, ColumnInfo, Habits};
 
 /// The rows of one part of a source.
 #[derive(Debug)]
 pub struct Samples {
     pub(crate) origin: String,
     pub(crate) content: Content,
+    /// The bytes of memory that reading them may take.
+    pub(crate) room: usize,
 }
 
+/// What errors call rows that come from no file.
+const GIVEN: &str = "the rows";
+
 impl Samples {
+    /// A table with these column `names`, whose `rows` have a cell of text for each.
+    pub fn of_cells<Cell: AsRef<str>>(
+        names: &[impl AsRef<str>],
+        rows: &[impl AsRef<[Cell]>],
+    ) -> crate::Result<Self> {
+        let table =
+            Cells::new(names, rows).and_then(|x| Table::new(Format::Cells(x), Habits::default()));
+        Ok(Self {
+            origin: GIVEN.to_owned(),
+            content: Content::Table(table.blame(GIVEN)?.into()),
+            room: usize::MAX,
+        })
+    }
+
+    /// An array whose first axis is the rows.
+    pub fn of_array(shape: &[usize], values: Values) -> crate::Result<Self> {
+        if shape.is_empty() || values.len() == 0 || shape.iter().product::<usize>() != values.len()
+        {
+            return Err(format!("an array of shape {shape:?} has no rows to read")).blame(GIVEN);
+        }
+        let arrays = Arrays::Loaded(Array { shape: shape.to_vec(), values }, None);
+        Ok(Self {
+            origin: GIVEN.to_owned(),
+            content: Content::Arrays(arrays.into()),
+            room: usize::MAX,
+        })
+    }
+
     /// A second way to the same rows, unless they are an array.
     pub fn table(&self) -> Option<TableView> {
         let Content::Table(table) = &self.content else { return None };
-        Some(TableView { origin: self.origin.clone(), table: table.clone() })
+        Some(TableView { origin: self.origin.clone(), table: table.clone(), room: self.room })
     }
 
     /// False for an array that came without labels. A table may always hold a target.
     pub fn has_labels(&self) -> bool {
-        !matches!(self.content, Content::Array(_, None))
+        !matches!(&self.content, Content::Arrays(arrays) if !arrays.has_labels())
     }
 }
 
@@ -33,6 +68,7 @@ impl Samples {
 pub struct TableView {
     origin: String,
     table: Arc<Table>,
+    room: usize,
 }
 
 impl TableView {
@@ -42,15 +78,14 @@ impl TableView {
         choices: &Choices,
         notes: &mut Vec<String>,
     ) -> crate::Result<(usize, Vec<ColumnInfo>)> {
-        Schema::describe(&self.table, choices, notes).blame(&self.origin)
+        Schema::describe((&self.table, self.room), choices, notes).blame(&self.origin)
     }
 }
 
 #[derive(Debug)]
 pub enum Content {
     Table(Arc<Table>),
-    /// Features, and perhaps a label for each row.
-    Array(Array, Option<Column>),
+    Arrays(Box<Arrays>),
 }
 
 /// Numbers in row-major order, no wider than they need be.
@@ -71,6 +106,15 @@ impl Values {
         }
     }
 
+    /// As the labels of the rows after so many others.
+    pub(crate) fn into_labels(self, before: usize) -> Column {
+        match self {
+            Self::U8(values) => Column::labels(values, before),
+            Self::F32(values) => Column::labels(values, before),
+            Self::F64(values) => Column::labels(values, before),
+        }
+    }
+
     pub(crate) fn get(&self, index: usize) -> f64 {
         match self {
             Self::U8(values) => values[index].into(),
@@ -88,13 +132,6 @@ pub struct Array {
 }
 
 impl Array {
-    pub fn new(shape: Vec<usize>, values: Values) -> Result<Self, String> {
-        if shape.is_empty() || shape.contains(&0) {
-            return Err(format!("an array of shape {shape:?} has no rows to read"));
-        }
-        Ok(Self { shape, values })
-    }
-
     pub fn rows(&self) -> usize {
         self.shape[0]
     }
@@ -105,30 +142,5 @@ impl Array {
 
     pub fn is_images(&self) -> bool {
         self.shape.len() > 2
-    }
-
-    pub fn into_labels(self) -> Result<Column, String> {
-        check_label_shape(&self.shape)?;
-        Ok(match self.values {
-            Values::U8(values) => Column::labels(values),
-            Values::F32(values) => Column::labels(values),
-            Values::F64(values) => Column::labels(values),
-        })
-    }
-
-    pub fn with_labels(self, labels: Option<Column>) -> Result<Content, String> {
-        match &labels {
-            Some(labels) if labels.len() != self.rows() => {
-                Err(format!("there are {} rows, but {} labels", self.rows(), labels.len()))
-            }
-            _ => Ok(Content::Array(self, labels)),
-        }
-    }
-}
-
-pub fn check_label_shape(shape: &[usize]) -> Result<(), String> {
-    match shape {
-        [_] | [_, 1] => Ok(()),
-        _ => Err(format!("the labels are {shape:?}; give one class or number for each row")),
     }
 }

@@ -22,6 +22,7 @@ pub enum Part {
 pub struct Source {
     origin: String,
     kind: Kind,
+    room: usize,
 }
 
 #[derive(Debug)]
@@ -62,7 +63,12 @@ impl Source {
             Kind::Table(data.to_owned())
         };
         let origin = if origin == STANDARD_INPUT { "standard input".to_owned() } else { origin };
-        Ok(Self { origin, kind })
+        Ok(Self { origin, kind, room: usize::MAX })
+    }
+
+    /// The same, but what needs more than so many bytes of memory is refused.
+    pub fn within(self, room: usize) -> Self {
+        Self { room, ..self }
     }
 
     /// The column that a built-in table is meant to predict.
@@ -92,8 +98,10 @@ impl Source {
     fn read(&self, part: Part, reading: &Reading) -> Result<Option<Samples>> {
         let origin = self.origin.clone();
         let content = match &self.kind {
-            Kind::Idx(folder) => idx::read_folder(folder, part)?,
-            Kind::Npz(path) => npz::read(path, part).blame(&origin)?,
+            Kind::Idx(folder) => idx::find_part(folder, part)?.map(|x| Content::Arrays(x.into())),
+            Kind::Npz(path) => {
+                npz::find_part(path, part).blame(&origin)?.map(|x| Content::Arrays(x.into()))
+            }
             _ if part == Part::Test => None,
             Kind::BuiltIn(set) => {
                 let text = Text::open(Bytes::BuiltIn(set.csv.as_bytes()), reading);
@@ -101,7 +109,7 @@ impl Source {
             }
             Kind::Table(path) => Some(table(open(path, reading), reading).blame(&origin)?),
         };
-        Ok(content.map(|content| Samples { origin, content }))
+        Ok(content.map(|content| Samples { origin, content, room: self.room }))
     }
 }
 

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::cell::Names;
+use crate::cells::Cells;
 use crate::column::{Column, Places};
 use crate::error::{quoted, some_of};
 use crate::habits::Habits;
@@ -49,6 +50,7 @@ impl Block {
 #[derive(Debug)]
 pub enum Format {
     Text(Text),
+    Cells(Cells),
     #[cfg(feature = "parquet")]
     Parquet(crate::parquet::Parquet),
 }
@@ -74,8 +76,7 @@ impl Table {
     pub fn dialect(&self) -> Option<&Dialect> {
         match &self.format {
             Format::Text(text) => Some(&text.dialect),
-            #[cfg(feature = "parquet")]
-            Format::Parquet(_) => None,
+            _ => None,
         }
     }
 
@@ -88,6 +89,7 @@ impl Table {
     pub fn notes(&self) -> Vec<String> {
         match &self.format {
             Format::Text(text) => text.notes(),
+            Format::Cells(_) => vec![],
             #[cfg(feature = "parquet")]
             Format::Parquet(parquet) => parquet.notes(),
         }
@@ -131,6 +133,10 @@ impl Table {
         let (mut blocks, at_once) =
             (self.format.blocks()?, BLOCKS_PER_THREAD * rayon::current_num_threads());
         let mut waiting: Vec<_> = blocks.by_ref().take(at_once).collect();
+        if waiting.len() == 1 {
+            // Waking another thread would take longer.
+            return take(read(waiting.remove(0))?);
+        }
         while !waiting.is_empty() {
             let (now, mut results) = (waiting, Vec::new());
             // The next are fetched while these are worked on.
@@ -148,6 +154,7 @@ impl Format {
     fn blocks(&self) -> Result<Blocks<'_>, String> {
         match self {
             Self::Text(text) => text.blocks(),
+            Self::Cells(cells) => Ok(cells.blocks()),
             #[cfg(feature = "parquet")]
             Self::Parquet(parquet) => parquet.blocks(),
         }

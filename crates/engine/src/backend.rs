@@ -87,6 +87,12 @@ impl Backend {
         devices::check_memory(self.name, &self.device, bytes)
     }
 
+    /// Where to keep so many bytes of data: on the device, unless they would take over half of its free
+    /// memory. From the host, steps stream them.
+    pub fn home_for(&self, bytes: usize) -> &Device {
+        if self.check_memory(bytes.saturating_mul(2)).is_ok() { &self.device } else { &Device::Cpu }
+    }
+
     /// The most threads that the fused CPU executor uses.
     pub fn threads(&self) -> usize {
         self.threads

@@ -214,7 +214,8 @@ fn ram() -> RefreshKind {
     RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram())
 }
 
-fn free_host_memory() -> usize {
+/// The bytes of main memory that this process could still have.
+pub fn free_host_memory() -> usize {
     let system = System::new_with_specifics(ram());
     let allowed =
         system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));

@@ -11,7 +11,7 @@ use crate::fused::Fused;
 use crate::graph::{Input, StepGraph, mismatch};
 use crate::runner::Run;
 use crate::unfused::Unfused;
-use crate::{Backend, Executor, Order, Result};
+use crate::{Backend, Executor, Order, Result, streaming};
 
 /// Variables, each with its value after a step.
 pub type Updates = Vec<(Variable, Tensor)>;
@@ -104,13 +104,25 @@ impl Step {
         self.steps_taken
     }
 
+    /// Goes on as if it had taken so many, which schedules and random tensors depend on.
+    pub fn set_steps_taken(&mut self, steps: u64) {
+        self.steps_taken = steps;
+    }
+
+    /// The variables that it updates, an optimiser's among them. Their values and the number of steps
+    /// taken are all that another step needs to go on from here.
+    pub fn state(&self) -> Vec<Variable> {
+        self.graph.updates.iter().map(|update| update.variable.clone()).collect()
+    }
+
     /// Takes a step for each batch of the rows of `data`, which holds every input by name. The last
     /// batch may be short.
     ///
     /// An output with the batch axis first comes back with a row for each row taken. Any
     /// other comes back stacked, with a new first axis for the steps.
     ///
-    /// Data that is contiguous, on the device, and f32, u8 or u32 is used without a copy.
+    /// Data that is contiguous, on the device, and f32, u8 or u32 is used without a copy. Over 64 MB
+    /// on the host is streamed to a GPU while the steps run, with the same result.
     pub fn run(&mut self, data: Inputs) -> Result<Vec<Data>> {
         let rows = data.iter().filter_map(|(_, values)| values.dims().first().copied()).max();
         self.run_in_order(data, &Order::sequential(rows.unwrap_or(1), &self.backend)?)
@@ -131,9 +143,17 @@ impl Step {
     pub fn run_members<'a>(
         members: impl IntoIterator<Item = (&'a mut Self, Inputs<'a>, &'a Order)>,
     ) -> Result<Vec<Vec<Data>>> {
-        let members =
-            members.into_iter().map(|(step, data, order)| Ok((step.prepare(data, order)?, step)));
-        let mut members = members.collect::<Result<Vec<_>>>()?;
+        let members: Vec<_> = members.into_iter().collect();
+        if members.iter().any(|(step, data, _)| streaming::is_needed(data, step.backend.device())) {
+            return streaming::run(members);
+        }
+        let runs = members.into_iter().map(|(step, data, order)| {
+            Ok((step.prepare(step.checked(data, order)?, order)?, step))
+        });
+        Self::take_runs(runs.collect::<Result<_>>()?)
+    }
+
+    pub(crate) fn take_runs(mut members: Vec<(Run, &mut Self)>) -> Result<Vec<Vec<Data>>> {
         let (mut fused, mut unfused) = (Vec::new(), Vec::new());
         for (run, Self { graph, engine, .. }) in &mut members {
             unfused.push(match engine {
@@ -149,11 +169,14 @@ impl Step {
         Ok(unfused.into_iter().filter_map(|outputs| outputs.or_else(|| fused.next())).collect())
     }
 
-    fn prepare(&self, data: Inputs, order: &Order) -> Result<Run> {
+    /// The run of `data` that is [`checked`](Self::checked) for the rows of `order`.
+    pub(crate) fn prepare(&self, data: Vec<Data>, order: &Order) -> Result<Run> {
         let (graph, rows) = (&self.graph, order.count());
-        let data = graph.inputs.iter().map(|input| self.checked(input, data, order));
         Ok(Run {
-            data: data.collect::<Result<_>>()?,
+            data: data
+                .iter()
+                .map(|x| x.to_device(self.backend.device()))
+                .collect::<Result<_, _>>()?,
             order: order.rows.to_device(self.backend.device())?,
             output_shapes: graph.outputs.iter().map(|x| graph.run_shape(x, rows)).collect(),
             steps: rows.div_ceil(graph.batch),
@@ -162,21 +185,32 @@ impl Step {
         })
     }
 
-    /// `input`'s data as a [`Run`] promises it. The kernels' memory safety rests on this.
-    fn checked(&self, input: &Input, data: Inputs, order: &Order) -> Result<Data> {
-        let (name, row) = (&input.name, &input.tensor.shape()[1..]);
-        let Some(&(_, values)) = data.iter().find(|(given, _)| given == name) else {
-            return mismatch(format!("no data was given for the input `{name}`"));
+    /// Each input's data as a [`Run`] promises it, but where it was. The kernels' memory safety rests on this.
+    pub(crate) fn checked(&self, data: Inputs, order: &Order) -> Result<Vec<Data>> {
+        let checked = |Input { name, tensor }: &Input| {
+            let Some(&(_, values)) = data.iter().find(|(given, _)| given == name) else {
+                return mismatch(format!("no data was given for the input `{name}`"));
+            };
+            let (needed, row, given) = (order.rows_needed, &tensor.shape()[1..], values.dims());
+            if given.get(1..) != Some(row) || given[0] < needed {
+                return mismatch(format!(
+                    "`{name}` needs {needed} rows of {row:?}, but is {given:?}"
+                ));
+            }
+            match values.dtype() {
+                DType::U8 | DType::U32 => Ok(values.contiguous()?),
+                _ => Ok(values.to_dtype(DType::F32)?.contiguous()?),
+            }
         };
-        let (needed, given) = (order.rows_needed, values.dims());
-        if given.get(1..) != Some(row) || given[0] < needed {
-            return mismatch(format!("`{name}` needs {needed} rows of {row:?}, but is {given:?}"));
-        }
-        let values = match values.dtype() {
-            DType::U8 | DType::U32 => values.clone(),
-            _ => values.to_dtype(DType::F32)?,
-        };
-        Ok(values.contiguous()?.to_device(self.backend.device())?)
+        self.graph.inputs.iter().map(checked).collect()
+    }
+
+    pub(crate) fn backend(&self) -> &Backend {
+        &self.backend
+    }
+
+    pub(crate) fn batch(&self) -> usize {
+        self.graph.batch
     }
 }
 

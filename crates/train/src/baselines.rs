@@ -5,7 +5,7 @@ use std::time::Instant;
 use rushlight_data::{Encoding, Outcome, Target};
 use rushlight_engine::Backend;
 
-use crate::members::{Lessons, Share};
+use crate::members::{Lessons, Share, Watchers};
 use crate::verdict::{pooled, with_targets};
 use crate::{Error, Network, Predictions, Profile, Result, Scores, Settings};
 
@@ -58,8 +58,12 @@ impl Linear {
             Settings { deadline, ..Settings::for_linear_baseline(shares[0].training.len()) };
         let network = |_| Network::new(&settings, encoding.width(), encoding.target.width());
         let networks = shares.iter().map(network).collect::<Result<Vec<_>>>()?;
-        let unseen = &mut Profile::start(false);
-        let trained = lessons.train(backend, (&networks, shares), &settings, unseen, &mut |_| {});
+        let nobody = &mut Watchers {
+            profile: &mut Profile::start(false),
+            report: &mut |_| {},
+            keeper: None,
+        };
+        let trained = lessons.train(backend, (&networks, shares), &settings, nobody);
         let trained = match trained.and_then(|x| x.into_iter().collect::<Result<Vec<_>>>()) {
             Err(Error::Diverged { .. }) => return Ok(None),
             other => other?,

@@ -55,7 +55,8 @@ pub fn shorten(
 }
 
 /// To what takes the time of so many `steps`.
-fn shorten_one((settings, rows): &mut (Settings, Vec<u32>), validation_rows: usize, steps: f64) {
+fn shorten_one(plan: &mut (Settings, Vec<u32>), validation_rows: usize, steps: f64) {
+    let (settings, rows) = &*plan;
     let ((batch, epochs, _), scoring) =
         (settings.course_for(rows.len()), validation_rows / SCORED_PER_TRAINED);
     // Validation comes after each epoch, and once more at the end.
@@ -63,6 +64,15 @@ fn shorten_one((settings, rows): &mut (Settings, Vec<u32>), validation_rows: usi
     let fewest = if affordable > 2 * FEWEST_EPOCHS * scoring { FEWEST_EPOCHS } else { 1 };
     let epochs = epochs.min(fewest.max(affordable / (rows.len() + scoring)));
     let kept = (affordable / epochs).saturating_sub(scoring).clamp(batch, rows.len());
+    cut(plan, (kept, batch, epochs));
+}
+
+/// To so many rows from all over, a batch and epochs.
+pub fn cut(
+    (settings, rows): &mut (Settings, Vec<u32>),
+    (kept, batch, epochs): (usize, usize, usize),
+) {
+    let kept = kept.clamp(1, rows.len());
     *rows = (0..kept).map(|at| rows[at * rows.len() / kept]).collect();
     (settings.batch, settings.epochs) = (Some(batch), Some(epochs));
 }

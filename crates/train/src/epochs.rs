@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use rushlight_engine::{Backend, Order};
+use rushlight_engine::{Backend, Order, Step};
 
 use crate::pupil::{Course, Pupil};
 use crate::{Event, History, Learner, Result, Stage};
 
 /// How often a long epoch reports. Where an epoch is cut does not change its result.
-const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+pub const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The result of validation with its loss, if there are rows to validate on.
 pub type Validated<V> = Result<Option<(V, f64)>>;
@@ -27,6 +27,16 @@ pub trait Monitor {
     /// A break at the end of an epoch ends the run.
     fn report(&mut self, event: Event<Self::Validation>) -> ControlFlow<()>;
 
+    /// Sees the members at a place from which they could go on, and when they have all stopped.
+    fn pause(&mut self, _: &[Pupil<Self::Validation>], _: &[Step]) -> Result<()> {
+        Ok(())
+    }
+
+    /// About the longest time between pauses.
+    fn interval(&self) -> Duration {
+        REPORT_INTERVAL
+    }
+
     /// Whether the others go on when a member diverges.
     fn bears_failures(&self) -> bool {
         false
@@ -41,9 +51,20 @@ pub fn train<M: Monitor>(
     monitor: &mut M,
 ) -> Result<Vec<Result<History<M::Validation>>>> {
     let Course { ref rows, epochs, batch, .. } = pupils[0].course;
-    let _ = monitor.report(Event::Started { rows: rows.len(), epochs, batch });
-    let (start, busy) = (Instant::now(), Duration::ZERO);
-    let mut class = Class { backend, learner, pupils, monitor, start, busy, stretch: 1 };
+    let done = pupils.iter().map(|pupil| pupil.progress.rows_trained()).sum();
+    let _ = monitor.report(Event::Started { rows: rows.len(), epochs, batch, done });
+    let finished = pupils.iter().filter_map(|pupil| pupil.progress.epochs.last());
+    let (start, earlier_seconds) =
+        (Instant::now(), finished.map(|x| x.seconds).fold(0.0, f64::max));
+    // A member that stopped before it was resumed has only its kept weights.
+    for pupil in pupils.iter().filter(|pupil| !pupil.is_learning()) {
+        pupil
+            .variables
+            .iter()
+            .zip(&pupil.kept_weights)
+            .try_for_each(|(x, value)| x.set(value.clone()))?;
+    }
+    let mut class = Class { backend, learner, pupils, monitor, start, earlier_seconds, stretch: 1 };
     while class.pupils.iter().any(Pupil::is_learning) {
         if !class.take_steps()? {
             class.end_epoch()?;
@@ -51,7 +72,10 @@ pub fn train<M: Monitor>(
         if let Some(failed) = class.pupils.iter().position(Pupil::has_failed)
             && !class.monitor.bears_failures()
         {
-            class.pupils.remove(failed).into_history(0.0)?;
+            class.pupils.remove(failed).into_history()?;
+        }
+        if class.pupils.iter().any(Pupil::is_learning) {
+            class.monitor.pause(&class.pupils, &class.learner.steps)?;
         }
     }
     class.finish()
@@ -63,8 +87,8 @@ struct Class<'a, M: Monitor> {
     pupils: Vec<Pupil<M::Validation>>,
     monitor: &'a mut M,
     start: Instant,
-    /// The time spent in steps.
-    busy: Duration,
+    /// Of the epochs before it was resumed.
+    earlier_seconds: f64,
     /// The steps to take between reports.
     stretch: usize,
 }
@@ -81,15 +105,14 @@ impl<M: Monitor> Class<'_, M> {
         let start = Instant::now();
         let losses = self.learner.learn(&orders)?;
         let elapsed = start.elapsed();
-        self.busy += elapsed;
-        let fitting = losses[first].len() as f64 * REPORT_INTERVAL.div_duration_f64(elapsed);
+        let fitting =
+            losses[first].len() as f64 * self.monitor.interval().div_duration_f64(elapsed);
         self.stretch = self.stretch.max(fitting as usize);
 
         let (epoch, mut rows, mut total) = (self.pupils[first].epoch(), 0, 0.0);
         for ((pupil, order), losses) in self.pupils.iter_mut().zip(&orders).zip(losses) {
             let Some(taken) = order.as_ref().map(Order::count) else { continue };
-            let own = pupil.advance(taken, &losses);
-            if !pupil.has_failed() {
+            if let Some(own) = pupil.advance(taken, &losses, elapsed.as_secs_f64()) {
                 (rows, total) = (rows + taken, total + own);
             }
         }
@@ -101,7 +124,8 @@ impl<M: Monitor> Class<'_, M> {
     fn end_epoch(&mut self) -> Result<()> {
         let wanted: Vec<_> = self.pupils.iter().map(Pupil::is_learning).collect();
         let validations = self.monitor.validate(&wanted)?;
-        let (seconds, mut epochs) = (self.start.elapsed().as_secs_f64(), Vec::new());
+        let (seconds, mut epochs) =
+            (self.earlier_seconds + self.start.elapsed().as_secs_f64(), Vec::new());
         for (pupil, validation) in self.pupils.iter_mut().zip(validations) {
             if pupil.is_learning() {
                 epochs.extend(pupil.end_epoch(validation, seconds)?);
@@ -109,19 +133,17 @@ impl<M: Monitor> Class<'_, M> {
         }
         self.monitor.lap(Stage::Validation);
         if !epochs.is_empty() && self.monitor.report(Event::Finished(&epochs)).is_break() {
-            self.pupils.iter_mut().for_each(|pupil| pupil.progress.has_stopped = true);
+            self.pupils.iter_mut().try_for_each(Pupil::stop)?;
         }
         Ok(())
     }
 
     fn finish(mut self) -> Result<Vec<Result<History<M::Validation>>>> {
         // One more step shows whether the last update ran away. Its own update is undone.
-        let orders = self.pupils.iter_mut().map(|pupil| pupil.settle(self.backend));
+        let orders = self.pupils.iter().map(|pupil| pupil.last_trial(self.backend));
         let losses = self.learner.learn(&orders.collect::<Result<Vec<_>>>()?)?;
-        let history = |(mut pupil, losses): (Pupil<_>, Vec<_>)| {
-            pupil.check(&losses, pupil.epoch() - 1);
-            pupil.into_history(self.busy.as_secs_f64())
-        };
-        Ok(self.pupils.into_iter().zip(losses).map(history).collect())
+        self.pupils.iter_mut().zip(losses).for_each(|(x, losses)| x.check(&losses, x.epoch() - 1));
+        self.monitor.pause(&self.pupils, &self.learner.steps)?;
+        Ok(self.pupils.into_iter().map(Pupil::into_history).collect())
     }
 }

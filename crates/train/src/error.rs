@@ -13,6 +13,12 @@ pub enum Error {
     /// A step could not be compiled or run.
     #[error(transparent)]
     Engine(#[from] rushlight_engine::Error),
+    /// Data cannot be used.
+    #[error(transparent)]
+    Data(#[from] rushlight_data::Error),
+    /// A model cannot be put in another format.
+    #[error("cannot export the model: {0}")]
+    Unexportable(String),
     /// A file could not be read or written, or is not what it should be.
     #[error("{}: {reason}", path.display())]
     File {
@@ -34,6 +40,9 @@ pub enum Error {
         "the first loss is not finite: look for NaN, huge values, or a label or index out of range"
     )]
     BadStart,
+    /// The run was asked to stop, and has a checkpoint.
+    #[error("the run was interrupted")]
+    Interrupted,
     /// The model's output for a row is not finite.
     #[error(
         "the model's output for row {0} is not finite: its values are far beyond those of training"
@@ -42,6 +51,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// The same error, of rows that came after so many others.
+    pub fn after_rows(self, before: usize) -> Self {
+        if let Self::Overflow(row) = self { Self::Overflow(before + row) } else { self }
+    }
+
     pub(crate) fn file(path: &Path, reason: impl Display) -> Self {
         Self::File { path: path.to_owned(), reason: reason.to_string() }
     }

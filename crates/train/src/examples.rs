@@ -27,7 +27,7 @@ pub struct Examples {
 }
 
 impl Examples {
-    /// Moves them to the backend's device.
+    /// Moves them to the backend's device, if they fit.
     pub fn upload(
         backend: &Backend,
         features: Features,
@@ -39,8 +39,8 @@ impl Examples {
             Objective::Classes => vec![rows],
             Objective::Numbers => vec![rows, targets.len() / rows],
         };
-        let (x, y) =
-            (upload(features, backend)?, Data::from_vec(targets, shape, backend.device())?);
+        let x = upload(features, backend)?;
+        let y = Data::from_vec(targets, shape, x.device())?;
         Ok(Self { x, scaling, y, weights: None, objective })
     }
 
@@ -51,18 +51,15 @@ impl Examples {
     }
 }
 
-/// The values of `features` as a matrix on the device, still to be scaled.
+/// The values of `features` as a matrix, on the device if they fit, and still to be scaled.
 pub fn upload(features: Features, backend: &Backend) -> Result<Data> {
     fn of<T: candle_core::WithDType>(
         values: Vec<T>,
         rows: usize,
         backend: &Backend,
     ) -> Result<Data> {
-        if !backend.device().is_cpu() {
-            backend.check_memory(size_of_val(&values[..]))?;
-        }
-        let width = values.len() / rows;
-        Ok(Data::from_vec(values, (rows, width), backend.device())?)
+        let (width, home) = (values.len() / rows, backend.home_for(size_of_val(&values[..])));
+        Ok(Data::from_vec(values, (rows, width), home)?)
     }
     match features.values {
         Values::U8(values) => of(values, features.rows, backend),

@@ -11,14 +11,14 @@ use crate::baselines::Linear;
 use crate::compiling::beside;
 use crate::front::{Front, MOST_RAMPS};
 use crate::learner::cycled;
-use crate::members::{Lessons, Report, Share};
+use crate::members::{Lessons, Report, Share, Watchers};
 use crate::scorer::Rows;
 use crate::split::{folds, split};
 use crate::sweep::{self, Entry};
 use crate::verdict::{Trial, Verdict};
 use crate::{
-    Demand, Examples, History, Learner, Model, Network, Objective, Profile, Recipe, Result, Scores,
-    Settings, Stage, load_weights,
+    Demand, Error, Examples, History, Keeper, Learner, Model, Network, Objective, Profile, Recipe,
+    Result, Scores, Settings, Stage, load_weights,
 };
 
 /// A profile times steps for about this long at once, so that starting them counts for little.
@@ -86,6 +86,7 @@ impl Job {
 pub fn fit(
     backend: &Backend,
     job: Job,
+    keeper: &mut Keeper,
     profile: &mut Profile,
     report: &mut Report,
 ) -> Result<Fitted> {
@@ -96,6 +97,7 @@ pub fn fit(
         None => Front::fit(parameters, &data.features),
     })?;
     init.map(|path| load_weights(&model.parameters, path)).transpose()?;
+    keeper.keep_front(&model.parameters)?;
     let target = &model.encoding.target.clone();
     let is_cross_validated =
         matches!(validation, Validation::Folds) && settings.members > 1 && !settings.is_sweep;
@@ -113,8 +115,8 @@ pub fn fit(
     let loss_scale = loss_scale * weights.iter().flatten().copied().fold(1.0, f32::max);
     profile.lap(Stage::Preparing);
 
-    let weights = weights.map(|x| Data::from_vec(x, (data.targets.len(), 1), backend.device()));
     let examples = Examples::upload(backend, data.features, targets, objective)?;
+    let weights = weights.map(|x| Data::from_vec(x, (data.targets.len(), 1), examples.x.device()));
     let examples = &Examples { weights: weights.transpose()?, ..examples };
     let others = match validation {
         Validation::Rows(others) => Some(Rows::upload(backend, others)?),
@@ -128,7 +130,7 @@ pub fn fit(
     let shares = splits.into_iter().map(share).collect::<Result<Vec<_>>>()?;
     profile.lap(Stage::Copying);
 
-    let lessons = Lessons { examples, target, loss_scale };
+    let lessons = Lessons { examples, target, loss_scale, interrupt: &keeper.interrupt.clone() };
     let now = Instant::now();
     let by_share =
         |share| Some(now + settings.deadline?.saturating_duration_since(now).mul_f64(share));
@@ -137,14 +139,20 @@ pub fn fit(
     let judged = &shares[..if is_cross_validated { shares.len() } else { 1 }];
     let wants_baseline =
         settings.recipe == Recipe::Table && judged.iter().any(|x| x.validation.is_some());
-    let (results, linear) = beside(
+    let mut watchers = Watchers { profile, report, keeper: Some(keeper) };
+    let outcome = beside(
         backend,
-        || lessons.train(backend, (&model.members, &shares), &hurried, profile, report),
+        || lessons.train(backend, (&model.members, &shares), &hurried, &mut watchers),
         || match wants_baseline {
             true => Linear::train(backend, &lessons, judged, &model.encoding, deadline),
             false => Ok(None),
         },
-    )?;
+    );
+    if let Err(Error::Interrupted) = outcome {
+        keeper.save()?;
+    }
+    keeper.wait()?;
+    let (results, linear) = outcome?;
     let (leaderboard, trained) = if settings.is_sweep {
         let (leaderboard, best) = sweep::ranked(&settings, results)?;
         model = model.only(leaderboard[0].member - 1, &settings)?;

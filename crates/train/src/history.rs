@@ -1,11 +1,14 @@
 //! What a run reports, and the record that it leaves.
 
+use serde::{Deserialize, Serialize};
+
 /// What a run reports as it goes. `V` is the result of validation.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "the fields are what their names say")]
 pub enum Event<'a, V> {
-    /// Some members' steps are compiled, and the first will go over `rows` in each epoch.
-    Started { rows: usize, epochs: usize, batch: usize },
+    /// Some members' steps are compiled, and the first will go over `rows` in each epoch. They have
+    /// `done` some rows already if they were resumed.
+    Started { rows: usize, epochs: usize, batch: usize, done: u64 },
     /// They have trained on more rows of an epoch, with this mean loss.
     Advanced { epoch: usize, rows: usize, loss: f64 },
     /// Those that are still learning have trained and validated an epoch.
@@ -13,7 +16,7 @@ pub enum Event<'a, V> {
 }
 
 /// The record of one epoch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Epoch<V = f64> {
     /// From 1.

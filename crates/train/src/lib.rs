@@ -2,24 +2,31 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
 mod baselines;
 mod budget;
+mod checkpoint;
 mod compiling;
 mod demand;
 mod epochs;
 mod error;
 mod examples;
+mod files;
 mod fit;
 mod front;
 mod history;
+mod identity;
 mod importance;
 mod judges;
+mod keeper;
 mod learner;
 mod members;
 mod metrics;
 mod model;
 mod model_file;
 mod network;
+mod onnx;
+mod oracle;
 mod predictions;
 mod predictor;
 mod profile;
@@ -34,25 +41,30 @@ mod trainer;
 mod verdict;
 mod weights;
 
+pub use checkpoint::{Checkpoint, Hardware};
 pub use demand::Demand;
 pub use error::{Error, Result};
 pub use examples::{Examples, Objective};
+pub use files::Staged;
 pub use fit::{Fitted, Job, Validation, fit};
 pub use history::{Epoch, Event, History};
+pub use identity::Identity;
 pub use importance::Importance;
+pub use keeper::Keeper;
 pub use learner::Learner;
 pub use metrics::Scores;
 pub use model::Model;
 pub use model_file::Outline;
 pub use network::{Network, training_flops, weight_bytes};
+pub use onnx::{Onnx, Port};
+pub use oracle::{Answer, Oracle};
 pub use predictions::Predictions;
 pub use predictor::Predictor;
 pub use profile::{Profile, Stage};
-pub use run_folder::RunFolder;
+pub use run_folder::{Claim, Past, RunFolder};
 pub use settings::{Distance, OptimizerKind, Recipe, Schedule, Settings};
 pub use sweep::Entry;
+pub use tally::Tally;
 pub use trainer::Trainer;
 pub use verdict::Verdict;
-#[doc(hidden)]
-pub use weights::stage;
 pub use weights::{load_weights, save_weights};

@@ -1,20 +1,21 @@
 //! Trains a model's members side by side, each on its own rows.
 
 use std::ops::ControlFlow;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use rushlight_autograd::Precision;
 use rushlight_data::Target;
-use rushlight_engine::Backend;
+use rushlight_engine::{Backend, Step};
 
 use crate::budget;
 use crate::compiling::beside;
-use crate::epochs::{self, Monitor, Validated};
+use crate::epochs::{self, Monitor, REPORT_INTERVAL, Validated};
 use crate::pupil::{Course, Pupil};
 use crate::scorer::{Rows, Scorer};
 use crate::{
-    Event, Examples, History, Learner, Network, Predictions, Profile, Result, Scores, Settings,
-    Stage, weight_bytes,
+    Error, Event, Examples, History, Keeper, Learner, Network, Predictions, Profile, Result,
+    Scores, Settings, Stage, weight_bytes,
 };
 
 /// More members than this, or more bytes of their weights, gain nothing from training at once, and
@@ -31,6 +32,14 @@ pub struct Lessons<'a> {
     pub target: &'a Target,
     /// About the largest loss that the targets could explain.
     pub loss_scale: f32,
+    pub interrupt: &'a AtomicBool,
+}
+
+/// Those who follow the members' training.
+pub struct Watchers<'a, 'b> {
+    pub profile: &'a mut Profile,
+    pub report: &'a mut Report<'b>,
+    pub keeper: Option<&'a mut Keeper>,
 }
 
 /// One member's rows.
@@ -53,22 +62,39 @@ impl Lessons<'_> {
         backend: &Backend,
         (networks, shares): (&[Network], &[Share]),
         settings: &Settings,
-        profile: &mut Profile,
-        report: &mut Report,
+        watchers: &mut Watchers,
     ) -> Result<Vec<Result<Trained>>> {
         let fitting = (CLASS_WEIGHT_BYTES / weight_bytes(&networks[0].widths)) as usize;
         let (all, size) = (networks.len(), fitting.clamp(1, LARGEST_CLASS));
         let mut trained = Vec::new();
-        for (networks, shares) in networks.chunks(size).zip(shares.chunks(size)) {
+        for class in networks.chunks(size).zip(shares.chunks(size)) {
             let (now, first) = (Instant::now(), trained.len());
-            let part = networks.len() as f64 / (all - first) as f64;
+            let part = class.0.len() as f64 / (all - first) as f64;
             let deadline =
                 settings.deadline.map(|x| now + x.saturating_duration_since(now).mul_f64(part));
-            let plan =
-                |(index, share): (_, &Share)| (settings.of_member(index), share.training.clone());
-            let mut plans: Vec<_> = (first..).zip(shares).map(plan).collect();
-            let learner = || {
-                if let Some(deadline) = deadline {
+            let settings = Settings { deadline, ..settings.clone() };
+            trained.extend(self.train_class(backend, (first, class), &settings, watchers)?);
+        }
+        Ok(trained)
+    }
+
+    /// Of the members from the `first` on.
+    fn train_class(
+        &self,
+        backend: &Backend,
+        (first, (networks, shares)): (usize, (&[Network], &[Share])),
+        settings: &Settings,
+        watchers: &mut Watchers,
+    ) -> Result<Vec<Result<Trained>>> {
+        let plan =
+            |(index, share): (_, &Share)| (settings.of_member(index), share.training.clone());
+        let mut plans: Vec<_> = (first..).zip(shares).map(plan).collect();
+        let keeper = watchers.keeper.as_deref();
+        let earlier: Vec<_> =
+            (first..).map_while(|index| keeper?.earlier_progress(index)).collect();
+        let learner = || {
+            match settings.deadline {
+                Some(deadline) if earlier.is_empty() => {
                     budget::shorten(
                         &mut plans,
                         backend,
@@ -77,61 +103,57 @@ impl Lessons<'_> {
                         deadline,
                     )?;
                 }
-                let members =
-                    networks.iter().zip(&plans).map(|(x, (own, rows))| (x, own, rows.len()));
-                Learner::new(backend, self.examples, members)
-            };
-            let scorer = || {
-                let rows = shares.iter().map(|share| share.validation.as_ref()).collect();
-                Scorer::new(
-                    &backend.with_precision(Precision::F32),
-                    (networks, None),
-                    self.target,
-                    rows,
-                )
-            };
-            let (scorer, learner) = beside(backend, scorer, learner)?;
-            profile.lap(Stage::Compiling);
-            let (is_sweep, profile, report) = (settings.is_sweep, &mut *profile, &mut *report);
-            let monitor = Scoring { scorer, deadline, is_sweep, profile, report };
-            trained.extend(self.train_class(backend, (networks, plans), learner, monitor)?);
-        }
-        Ok(trained)
-    }
-
-    fn train_class(
-        &self,
-        backend: &Backend,
-        (networks, plans): (&[Network], Vec<(Settings, Vec<u32>)>),
-        learner: Learner,
-        mut monitor: Scoring,
-    ) -> Result<Vec<Result<Trained>>> {
-        let pupil = |(network, (settings, rows)): (&Network, (Settings, Vec<u32>))| {
-            let (batch, epochs, _) = settings.course_for(rows.len());
-            let (shuffle, patience) =
-                (settings.shuffle.then_some(settings.seed), settings.patience);
-            let course =
-                Course { rows, batch, epochs, shuffle, patience, loss_scale: self.loss_scale };
-            Pupil::new(course, network.parameters.all())
+                Some(_) => plans.iter_mut().zip(earlier).for_each(|(plan, x)| {
+                    budget::cut(plan, (x.planned_rows, x.batch, x.planned_epochs));
+                }),
+                None => {}
+            }
+            let members = networks.iter().zip(&plans).map(|(x, (own, rows))| (x, own, rows.len()));
+            Learner::new(backend, self.examples, members)
         };
-        let pupils = networks.iter().zip(plans).map(pupil).collect();
+        let scorer = || {
+            let rows = shares.iter().map(|share| share.validation.as_ref()).collect();
+            Scorer::new(
+                &backend.with_precision(Precision::F32),
+                (networks, None),
+                self.target,
+                rows,
+            )
+        };
+        let (scorer, mut learner) = beside(backend, scorer, learner)?;
+        watchers.profile.lap(Stage::Compiling);
+
+        let mut pupils: Vec<_> =
+            networks.iter().zip(plans).map(|(x, plan)| self.pupil(x, plan)).collect();
+        keeper
+            .iter()
+            .try_for_each(|keeper| keeper.restore(first, &mut pupils, &mut learner.steps))?;
+        let mut monitor = Scoring { scorer, settings, first, interrupt: self.interrupt, watchers };
         let histories = epochs::train(backend, learner, pupils, &mut monitor)?;
         let wanted: Vec<_> = histories.iter().map(Result::is_ok).collect();
         let results = histories.into_iter().zip(monitor.scorer.predict(&wanted)?);
         monitor.lap(Stage::Validation);
         Ok(results.map(|(history, x)| Ok(Trained { history: history?, predictions: x? })).collect())
     }
+
+    fn pupil(&self, network: &Network, (settings, rows): (Settings, Vec<u32>)) -> Pupil<Scores> {
+        let (batch, epochs, _) = settings.course_for(rows.len());
+        let (shuffle, patience) = (settings.shuffle.then_some(settings.seed), settings.patience);
+        let course = Course { rows, batch, epochs, shuffle, patience, loss_scale: self.loss_scale };
+        Pupil::new(course, network.parameters.all())
+    }
 }
 
-struct Scoring<'a, 'b> {
+struct Scoring<'a, 'b, 'c> {
     scorer: Scorer<'a>,
-    deadline: Option<Instant>,
-    is_sweep: bool,
-    profile: &'a mut Profile,
-    report: &'a mut Report<'b>,
+    settings: &'a Settings,
+    /// The index of the first member.
+    first: usize,
+    interrupt: &'a AtomicBool,
+    watchers: &'a mut Watchers<'b, 'c>,
 }
 
-impl Monitor for Scoring<'_, '_> {
+impl Monitor for Scoring<'_, '_, '_> {
     type Validation = Scores;
 
     fn validate(&mut self, wanted: &[bool]) -> Result<Vec<Validated<Scores>>> {
@@ -140,18 +162,36 @@ impl Monitor for Scoring<'_, '_> {
     }
 
     fn lap(&mut self, stage: Stage) {
-        self.profile.lap(stage);
+        self.watchers.profile.lap(stage);
     }
 
     fn report(&mut self, event: Event<Scores>) -> ControlFlow<()> {
-        (self.report)(event);
-        match self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+        (self.watchers.report)(event);
+        match self.settings.deadline.is_some_and(|deadline| Instant::now() > deadline) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         }
     }
 
+    fn pause(&mut self, pupils: &[Pupil<Scores>], steps: &[Step]) -> Result<()> {
+        let is_interrupted = self.interrupt.load(Ordering::Relaxed);
+        if let Some(keeper) = &mut self.watchers.keeper {
+            keeper.check()?;
+            let is_due = keeper.is_due() && !is_interrupted;
+            if is_due || is_interrupted || !pupils.iter().any(Pupil::is_learning) {
+                keeper.note(self.first, pupils, steps)?;
+                is_due.then(|| keeper.save()).transpose()?;
+                self.lap(Stage::Saving);
+            }
+        }
+        if is_interrupted { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    fn interval(&self) -> Duration {
+        self.watchers.keeper.iter().map(|keeper| keeper.every).fold(REPORT_INTERVAL, Duration::min)
+    }
+
     fn bears_failures(&self) -> bool {
-        self.is_sweep
+        self.settings.is_sweep
     }
 }

@@ -1,19 +1,17 @@
 //! A model of the command line: its members, and the encoding that feeds them.
 
-use rushlight_data::{Encoding, Features, Labelled, Scaling, Target};
-use rushlight_engine::{Backend, Order, check_host_memory};
+use rushlight_data::{Encoding, Features, Labelled, Target};
+use rushlight_engine::{Backend, check_host_memory};
 use rushlight_nn::{Activation, Parameters};
 
-use crate::examples::upload;
 use crate::front::Front;
-use crate::judges::{Judges, Panel, Question, Vote};
+use crate::judges::{Panel, Vote};
 use crate::network::HOST_COPIES_OF_WEIGHTS;
-use crate::scorer::Rows;
 use crate::weights::copy_weights;
-use crate::{Demand, Network, Predictions, Recipe, Result, Scores, Settings, weight_bytes};
+use crate::{Demand, Network, Oracle, Recipe, Result, Scores, Settings, Tally, weight_bytes};
 
 /// All that prediction needs.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Model {
     pub(crate) encoding: Encoding,
     pub(crate) parameters: Parameters,
@@ -85,33 +83,23 @@ impl Model {
         self.members[0].activation
     }
 
-    /// What predicting from `features` asks of a device.
+    /// What predicting from `features` asks of a device. If they fill a piece of a stream, more are likely.
     pub fn demand(&self, features: &Features) -> Demand {
-        Demand::of_prediction(self.widths(), features, self.members())
-    }
-
-    /// The answer for every row.
-    pub fn predict(&self, backend: &Backend, features: Features) -> Result<Predictions> {
-        let (scaling, order) = (features.scaling, Order::sequential(features.rows, backend)?);
-        self.answer(backend, (&upload(features, backend)?, &order), scaling)
+        const LIKELY_PIECES: usize = 10;
+        let pieces = if features.rows < self.encoding.rows_per_piece() { 1 } else { LIKELY_PIECES };
+        Demand::of_prediction(self.widths(), features, self.members()).times(pieces)
     }
 
     /// The scores on the rows that have a target.
     pub fn evaluate(&self, backend: &Backend, data: Labelled) -> Result<Scores> {
-        let rows = Rows::upload(backend, data)?;
-        Ok(Scores::new(&self.answer(backend, rows.question(), rows.scaling)?, &rows.targets))
+        let mut tally = Tally::default();
+        self.on(backend).score(data, &mut tally)?;
+        Ok(tally.scores())
     }
 
-    /// For inputs that still need `scaling`.
-    pub(crate) fn answer(
-        &self,
-        backend: &Backend,
-        question: Question,
-        scaling: Scaling,
-    ) -> Result<Predictions> {
-        let mut judges = Judges::compile(backend, self.panel(), scaling, question.1.count())?;
-        let outputs = judges.answer(&[Some(question)])?.remove(0).expect("it was asked");
-        Predictions::new(&outputs, &self.encoding.target)
+    /// This model, ready to predict on a device.
+    pub fn on(&self, backend: &Backend) -> Oracle {
+        Oracle::new(self.clone(), backend)
     }
 
     /// The members, as one judge.

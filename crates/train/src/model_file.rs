@@ -4,23 +4,20 @@ use std::path::Path;
 
 use rushlight_data::Encoding;
 use rushlight_nn::Activation;
-use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
+use crate::archive::{Archive, Format};
 use crate::front::Front;
 use crate::network::weight_bytes;
-use crate::weights::{WeightsFile, serialize};
+use crate::weights::{load_from, named, weights_at};
 use crate::{Model, Recipe, Result, Settings};
 
 pub const FILE_NAME: &str = "model.safetensors";
-/// The one key of the metadata. With several, their order would differ from run to run.
-const METADATA_KEY: &str = "rushlight";
-const FORMAT_VERSION: u64 = 1;
+const FORMAT: Format = Format { key: "rushlight", version: 1 };
 
 /// What a model's file says besides its weights.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Outline {
-    format_version: u64,
     /// The widths of each member's hidden layers.
     pub hidden: Vec<usize>,
     activation: String,
@@ -49,24 +46,6 @@ impl Outline {
     pub fn recipe(&self) -> Recipe {
         if self.ramps.is_some() { Recipe::Table } else { Recipe::Plain }
     }
-
-    /// `None` for a file of bare weights.
-    fn read(file: &WeightsFile) -> Result<Option<Self>> {
-        let (_, header) =
-            SafeTensors::read_metadata(&file.bytes).map_err(|error| file.damaged(error))?;
-        let Some(text) = header.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY))
-        else {
-            return Ok(None);
-        };
-        let description: serde_json::Value =
-            serde_json::from_str(text).map_err(|error| file.damaged(error))?;
-        match description["format_version"].as_u64() {
-            Some(version) if version > FORMAT_VERSION => Err(file.error(format!(
-                "it has format version {version}, and this rushlight reads up to {FORMAT_VERSION}"
-            ))),
-            _ => serde_json::from_value(description).map_err(|error| file.damaged(error)),
-        }
-    }
 }
 
 impl Model {
@@ -76,9 +55,9 @@ impl Model {
     }
 
     /// Opens a run folder, or its model file.
-    pub fn load(path: &Path) -> Result<Self> {
-        let file = WeightsFile::read(path)?;
-        let outline = Outline::read(&file)?;
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let file = Archive::read(&weights_at(path.as_ref()))?;
+        let outline: Option<Outline> = file.description(&FORMAT)?;
         let outline =
             outline.ok_or_else(|| file.error("it holds weights, but is not a rushlight model"))?;
         if Activation::named(&outline.activation).is_none() {
@@ -92,6 +71,7 @@ impl Model {
         let bytes = weight_bytes(&widths) * members as f64 + weight_bytes(&[inputs, ramps]);
         if bytes > 4.0 * file.bytes.len() as f64
             || widths.contains(&0)
+            || !encoding.is_sound()
             || members == 0
             || temperature <= 0.0
         {
@@ -101,18 +81,17 @@ impl Model {
         }
         let model =
             Self::new(encoding, &settings, |parameters| Front::new(parameters, inputs, ramps))?;
-        file.load_into(&model.parameters)?;
+        load_from(&file, &model.parameters)?;
         Ok(Self { temperature, ..model })
     }
 
     /// That of the model at `path`, or `None` if that holds bare weights.
     pub fn outline(path: &Path) -> Result<Option<Outline>> {
-        Outline::read(&WeightsFile::read(path)?)
+        Archive::read(&weights_at(path))?.description(&FORMAT)
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
         let description = Outline {
-            format_version: FORMAT_VERSION,
             hidden: self.widths()[1..self.widths().len() - 1].to_vec(),
             activation: self.activation().name().to_owned(),
             members: self.members(),
@@ -120,7 +99,6 @@ impl Model {
             temperature: self.temperature,
             encoding: self.encoding.clone(),
         };
-        let description = serde_json::to_string(&description).expect("a description is plain data");
-        serialize(&self.parameters, Some([(METADATA_KEY.to_owned(), description)].into()))
+        FORMAT.to_bytes(&description, named(&self.parameters)?)
     }
 }

@@ -54,7 +54,7 @@ impl Predictions {
     }
 
     /// These rows, and then those of the same kind of `others`.
-    pub(crate) fn followed_by(mut self, others: Self) -> Self {
+    pub fn followed_by(mut self, others: Self) -> Self {
         let (Self::Numbers(own) | Self::Classes { log_probabilities: own, .. }) = &mut self;
         let (Self::Numbers(more) | Self::Classes { log_probabilities: more, .. }) = others;
         own.extend(more);

@@ -4,6 +4,7 @@ use candle_core::Tensor as Data;
 use rushlight_autograd::Variable;
 use rushlight_autograd::random::Key;
 use rushlight_engine::{Backend, Order};
+use serde::{Deserialize, Serialize};
 
 use crate::learner::{batch_totals, cycled};
 use crate::weights::is_finite;
@@ -29,19 +30,24 @@ pub struct Course {
 pub struct Pupil<V> {
     pub course: Course,
     /// Those that end with the values of the kept epoch.
-    variables: Vec<Variable>,
+    pub variables: Vec<Variable>,
     pub progress: Progress<V>,
-    /// Those of the best epoch, if there has been one.
-    best_weights: Vec<Data>,
+    /// Those of the best epoch so far or, without validation, of the last once it has stopped.
+    pub kept_weights: Vec<Data>,
     /// That of the present epoch, once it is drawn.
     order: Option<Order>,
-    failure: Option<Error>,
 }
 
 /// How far a member has come.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Progress<V> {
+    /// Those of its course, which a time limit may have cut.
+    pub planned_rows: usize,
+    pub planned_epochs: usize,
+    pub batch: usize,
     pub epochs: Vec<Epoch<V>>,
-    steps: u64,
+    pub steps: u64,
+    seconds_in_steps: f64,
     /// Of the present epoch.
     rows_done: usize,
     /// Over those rows.
@@ -49,21 +55,55 @@ pub struct Progress<V> {
     first_loss: f32,
     /// The epoch with the least validation loss, and that loss.
     best: Option<(usize, f64)>,
-    pub has_stopped: bool,
+    has_stopped: bool,
+    failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Failure {
+    BadStart,
+    Diverged { epoch: usize, step: u64 },
+}
+
+impl<V> Progress<V> {
+    /// Whether this is a place in `course`.
+    pub fn fits(&self, Course { rows, batch, epochs, .. }: &Course) -> bool {
+        let finished = 1..=self.epochs.len();
+        (self.planned_rows, self.batch, self.planned_epochs) == (rows.len(), *batch, *epochs)
+            && self.rows_done <= rows.len()
+            && self.epochs.iter().map(|epoch| epoch.number).eq(finished.clone())
+            && self.best.is_none_or(|(best, _)| finished.contains(&best))
+            && (!self.has_stopped || self.failure.is_some() || !self.epochs.is_empty())
+    }
+
+    /// Over all its epochs.
+    pub fn rows_trained(&self) -> u64 {
+        self.epochs.len() as u64 * self.planned_rows as u64 + self.rows_done as u64
+    }
 }
 
 impl<V: Clone> Pupil<V> {
     pub fn new(course: Course, variables: Vec<Variable>) -> Self {
         let progress = Progress {
+            planned_rows: course.rows.len(),
+            planned_epochs: course.epochs,
+            batch: course.batch,
             epochs: vec![],
             steps: 0,
+            seconds_in_steps: 0.0,
             rows_done: 0,
             total_loss: 0.0,
             first_loss: 0.0,
             best: None,
             has_stopped: false,
+            failure: None,
         };
-        Self { course, variables, progress, best_weights: vec![], order: None, failure: None }
+        Self { course, variables, progress, kept_weights: vec![], order: None }
+    }
+
+    pub fn has_kept_weights(&self) -> bool {
+        !self.has_failed() && (self.progress.best.is_some() || self.progress.has_stopped)
     }
 
     pub fn is_learning(&self) -> bool {
@@ -71,7 +111,7 @@ impl<V: Clone> Pupil<V> {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.failure.is_some()
+        self.progress.failure.is_some()
     }
 
     /// The number of the present one.
@@ -97,32 +137,38 @@ impl<V: Clone> Pupil<V> {
         Ok(Some(self.order.insert(order).slice(done..end)?))
     }
 
-    /// Takes in the losses of its next `rows`, and returns their total.
-    pub fn advance(&mut self, rows: usize, losses: &[f32]) -> f64 {
+    /// Takes in the losses of its next `rows`, and returns their total unless they have run away.
+    pub fn advance(&mut self, rows: usize, losses: &[f32], seconds: f64) -> Option<f64> {
         if self.progress.steps == 0 {
+            if !losses[0].is_finite() {
+                self.fail(Failure::BadStart);
+                return None;
+            }
             self.progress.first_loss = losses[0];
         }
         self.check(losses, self.epoch());
+        if self.has_failed() {
+            return None;
+        }
         let (before, progress) = (self.progress.total_loss, &mut self.progress);
         batch_totals(losses, self.course.batch, rows).for_each(|x| progress.total_loss += x);
         progress.rows_done += rows;
         progress.steps += losses.len() as u64;
-        progress.total_loss - before
+        progress.seconds_in_steps += seconds;
+        Some(progress.total_loss - before)
     }
 
     /// Fails if one of the next steps' losses has run away.
     pub fn check(&mut self, losses: &[f32], epoch: usize) {
         let Progress { first_loss, steps, .. } = self.progress;
         let limit = self.course.loss_scale.max(first_loss.abs()) * DIVERGENCE_FACTOR;
-        match losses.iter().position(|loss| !loss.is_finite() || *loss > limit) {
-            Some(_) if !first_loss.is_finite() => self.fail(Error::BadStart),
-            Some(at) => self.fail(Error::Diverged { epoch, step: steps + at as u64 + 1 }),
-            None => {}
+        if let Some(at) = losses.iter().position(|loss| !loss.is_finite() || *loss > limit) {
+            self.fail(Failure::Diverged { epoch, step: steps + at as u64 + 1 });
         }
     }
 
-    fn fail(&mut self, error: Error) {
-        (self.failure, self.progress.has_stopped) = (Some(error), true);
+    fn fail(&mut self, failure: Failure) {
+        (self.progress.failure, self.progress.has_stopped) = (Some(failure), true);
     }
 
     /// Records the present epoch, whose `validation` comes with its loss, and decides whether to go on.
@@ -134,7 +180,7 @@ impl<V: Clone> Pupil<V> {
         let (number, steps) = (self.epoch(), self.progress.steps);
         let (validation, validation_loss) = match validation {
             Err(Error::Overflow(_)) => {
-                self.fail(Error::Diverged { epoch: number, step: steps });
+                self.fail(Failure::Diverged { epoch: number, step: steps });
                 return Ok(None);
             }
             other => other?.unzip(),
@@ -144,16 +190,26 @@ impl<V: Clone> Pupil<V> {
         {
             // NaN becomes infinity, which a later epoch can beat.
             self.progress.best = Some((number, loss.min(f64::INFINITY)));
-            self.best_weights = self.weights()?;
+            self.kept_weights = self.weights()?;
         }
         let (Course { epochs, patience, .. }, progress) = (&self.course, &mut self.progress);
         let loss = progress.total_loss / progress.rows_done as f64;
         progress.epochs.push(Epoch { number, steps, seconds, loss, validation });
         let stale = progress.best.map_or(0, |(best, _)| number - best);
-        progress.has_stopped =
-            number >= *epochs || patience.is_some_and(|most| stale >= most.max(1));
         (progress.rows_done, progress.total_loss, self.order) = (0, 0.0, None);
-        Ok(progress.epochs.last().cloned())
+        if number >= *epochs || patience.is_some_and(|most| stale >= most.max(1)) {
+            self.stop()?;
+        }
+        Ok(self.progress.epochs.last().cloned())
+    }
+
+    /// At the end of an epoch.
+    pub fn stop(&mut self) -> Result<()> {
+        if !self.has_kept_weights() {
+            self.kept_weights = self.weights()?;
+        }
+        self.progress.has_stopped = true;
+        Ok(())
     }
 
     fn weights(&self) -> Result<Vec<Data>> {
@@ -164,28 +220,29 @@ impl<V: Clone> Pupil<V> {
         self.progress.best.map_or(self.progress.epochs.len(), |(best, _)| best)
     }
 
-    /// Puts the kept weights aside. If no loss has been measured with them, returns a batch for that.
-    pub fn settle(&mut self, backend: &Backend) -> Result<Option<Order>> {
-        if self.progress.best.is_none() {
-            self.best_weights = self.weights()?;
-        }
+    /// If no loss has been measured with the kept weights, a batch for that.
+    pub fn last_trial(&self, backend: &Backend) -> Result<Option<Order>> {
         let Course { ref rows, batch, loss_scale, .. } = self.course;
         let is_untried = self.kept_epoch() == self.progress.epochs.len() && loss_scale.is_finite();
         (is_untried && !self.has_failed()).then(|| cycled(rows, (batch, 1), backend)).transpose()
     }
 
-    /// Gives the variables the kept weights. `busy` is the seconds that were spent in its steps.
-    pub fn into_history(self, busy: f64) -> Result<History<V>> {
-        let number = self.kept_epoch();
-        self.failure.map_or(Ok(()), Err)?;
-        let (epochs, rows) = (self.progress.epochs, self.course.rows.len());
+    /// Gives the variables the kept weights.
+    pub fn into_history(self) -> Result<History<V>> {
+        match self.progress.failure {
+            Some(Failure::BadStart) => return Err(Error::BadStart),
+            Some(Failure::Diverged { epoch, step }) => return Err(Error::Diverged { epoch, step }),
+            None => {}
+        }
+        let rows_per_second = self.progress.rows_trained() as f64 / self.progress.seconds_in_steps;
+        let (number, epochs) = (self.kept_epoch(), self.progress.epochs);
         let kept = epochs[number - 1].clone();
-        for (variable, value) in self.variables.iter().zip(self.best_weights) {
+        for (variable, value) in self.variables.iter().zip(self.kept_weights) {
             if !is_finite(&value)? {
                 return Err(Error::Diverged { epoch: number, step: kept.steps });
             }
             variable.set(value)?;
         }
-        Ok(History { rows_per_second: rows as f64 * epochs.len() as f64 / busy, epochs, kept })
+        Ok(History { rows_per_second, epochs, kept })
     }
 }

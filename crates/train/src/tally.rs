@@ -7,6 +7,7 @@ use crate::{Predictions, Scores};
 /// Up to this many rows the AUC is exact. Beyond, rows with nearly the same score count as tied.
 const MOST_RANKS: usize = 1 << 21;
 
+/// The scores of rows that come a piece at a time.
 #[derive(Default)]
 pub struct Tally {
     rows: usize,
@@ -31,7 +32,7 @@ struct Rank {
 
 impl Tally {
     /// `targets` has that of each predicted row.
-    pub fn add(&mut self, predictions: &Predictions, targets: &[Outcome]) {
+    pub(crate) fn add(&mut self, predictions: &Predictions, targets: &[Outcome]) {
         match predictions {
             Predictions::Numbers(numbers) => {
                 for (number, &Outcome { value, weight }) in numbers.iter().zip(targets) {
@@ -57,6 +58,10 @@ impl Tally {
                 }
             }
         }
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.rows
     }
 
     fn add_row(&mut self, weight: f64, terms: [f64; 2]) {

@@ -111,8 +111,10 @@ impl<'a, const N: usize> Trainer<'a, N> {
             let shape = |index: usize| [&[batch.min(rows)], &data[index].dims()[1..]].concat();
             let inputs: [_; N] =
                 std::array::from_fn(|index| Tensor::input(&names[index], &shape(index)));
-            let on_device =
-                data.iter().map(|values| values.contiguous()?.to_device(backend.device()));
+            let on_host = data.iter().filter(|values| values.device().is_cpu());
+            let home =
+                backend.home_for(on_host.map(|x| x.elem_count() * x.dtype().size_in_bytes()).sum());
+            let on_device = data.iter().map(|values| values.contiguous()?.to_device(home));
             let data = names.into_iter().zip(on_device.collect::<Result<Vec<_>, _>>()?).collect();
             Ok((loss(inputs.each_ref(), &mut pass), data, rows))
         };

@@ -62,7 +62,7 @@ impl Trial<'_> {
         let (exact, is_cross_validated) =
             (&self.backend.with_precision(Precision::F32), shares.len() > 1);
         if let (Some(rows), true) = (&shares[0].validation, shares.len() < predictions.len()) {
-            predictions = vec![Some(model.answer(exact, rows.question(), rows.scaling)?)];
+            predictions = vec![Some(model.on(exact).ask(rows.question(), rows.scaling)?)];
         }
         let mut parts = with_targets(predictions, shares);
         let temperature = if is_cross_validated { temperature(&parts) } else { 1.0 };

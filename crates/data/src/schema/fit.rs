@@ -2,13 +2,15 @@
 
 use rayon::prelude::*;
 
-use super::{ColumnInfo, Encoded, Schema, Use};
+use super::{ColumnInfo, Schema, Use};
+use crate::arrays::Portion;
 use crate::cell::note_lookalikes;
 use crate::column::Column;
 use crate::error::quoted;
 use crate::feature::Feature;
 use crate::habits::Evidence;
 use crate::sample::Sample;
+use crate::stream::Piece;
 use crate::survey::{Flaw, Kind, Survey, sentinel};
 use crate::table::Table;
 use crate::{Choices, Notation, Target, Task};
@@ -36,15 +38,16 @@ struct Candidate<'a> {
 }
 
 impl Schema {
+    /// The table's inputs may take so much `room`.
     pub fn fit(
-        table: &Table,
+        (table, room): (&Table, usize),
         choices: &Choices,
         notes: &mut Vec<String>,
-    ) -> Result<(Self, Target, Encoded), String> {
+    ) -> Result<(Self, Target, Piece), String> {
         notes.extend(table.notes());
         let wishes = wishes(table, choices)?;
         let at = target_index(table, choices, &wishes, notes)?;
-        let (mut schema, encoded) = Self::read(table, choices, (&wishes, Some(at)), notes)?;
+        let (mut schema, encoded) = Self::read((table, room), choices, (&wishes, Some(at)), notes)?;
 
         let by_wish = wishes[at]
             .kind
@@ -63,34 +66,36 @@ impl Schema {
 
     /// The rows, and how each column would be read if none were the target.
     pub fn describe(
-        table: &Table,
+        (table, room): (&Table, usize),
         choices: &Choices,
         notes: &mut Vec<String>,
     ) -> Result<(usize, Vec<ColumnInfo>), String> {
         notes.extend(table.notes());
         let (schema, encoded) =
-            Self::read(table, choices, (&wishes(table, choices)?, None), notes)?;
-        Ok((encoded.rows, schema.columns().cloned().collect()))
+            Self::read((table, room), choices, (&wishes(table, choices)?, None), notes)?;
+        Ok((encoded.features.rows, schema.columns().cloned().collect()))
     }
 
     fn read(
-        table: &Table,
+        (table, room): (&Table, usize),
         choices: &Choices,
         wishes: (&[Wishes], Option<usize>),
         notes: &mut Vec<String>,
-    ) -> Result<(Self, Encoded), String> {
+    ) -> Result<(Self, Piece), String> {
         let (columns, weight_notation) = decide_all(table, choices, wishes, notes)?;
         let dialect = table.dialect().cloned().unwrap_or_default();
         let mut schema =
             Self { dialect, markers: choices.markers.clone(), columns, weight_notation };
-        let encoded = schema.encode(table, true)?;
+        let (mut whole, portion) = (None, Portion { rows: usize::MAX, room });
+        let census =
+            schema.encode(table, portion, true, &mut |piece| Ok(_ = whole.insert(piece)))?;
         schema
             .columns
             .iter_mut()
-            .zip(&encoded.tallies)
+            .zip(&census.tallies)
             .for_each(|(x, tally)| x.0.missing = tally.missing);
-        notes.extend(schema.notes(&encoded));
-        Ok((schema, encoded))
+        notes.extend(schema.notes(&census));
+        Ok((schema, whole.expect("a table has a row")))
     }
 }
 

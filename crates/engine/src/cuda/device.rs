@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use candle_core::cuda::cudarc::driver::{self, CudaContext, result, sys};
-use candle_core::{CudaDevice, Device};
+use candle_core::cuda::CudaDType;
+use candle_core::cuda::cudarc::driver::{self, CudaContext, CudaStream, DevicePtr, result, sys};
+use candle_core::{CudaDevice, DType, Device, Storage, Tensor};
 use rushlight_autograd::Precision;
 
 use super::failed;
@@ -55,8 +56,8 @@ pub fn open(ordinal: usize, stream: usize) -> Result<Device> {
         return Ok(device.clone());
     }
     let device = Device::new_cuda_with_stream(ordinal)?;
-    // SAFETY: it holds no tensor yet, and all work goes to its one stream. The others only ever
-    // capture graphs.
+    // SAFETY: it holds no tensor yet, and all work on tensors goes to its one stream. The others
+    // capture graphs, or copy under events of their own.
     unsafe { device.as_cuda_device()?.disable_event_tracking() };
     open.insert((ordinal, stream), device.clone());
     Ok(device)
@@ -75,4 +76,21 @@ pub fn can_fuse(device: &CudaDevice) -> Result<bool> {
 
 pub fn free_memory(device: &CudaDevice) -> Result<usize> {
     Ok(device.cuda_stream().context().mem_get_info().map_err(failed)?.0)
+}
+
+/// The address of a contiguous tensor of f32, u8 or u32 on the device of `stream`.
+pub fn address(tensor: &Tensor, stream: &CudaStream) -> candle_core::Result<u64> {
+    fn of<T: CudaDType>(tensor: &Tensor, stream: &CudaStream) -> candle_core::Result<u64> {
+        let (storage, layout) = tensor.storage_and_layout();
+        let Storage::Cuda(storage) = &*storage else {
+            candle_core::bail!("the CUDA executor was handed another device's tensor");
+        };
+        let start = storage.as_cuda_slice::<T>()?.device_ptr(stream).0;
+        Ok(start + (layout.start_offset() * size_of::<T>()) as u64)
+    }
+    match tensor.dtype() {
+        DType::U8 => of::<u8>(tensor, stream),
+        DType::U32 => of::<u32>(tensor, stream),
+        _ => of::<f32>(tensor, stream),
+    }
 }

@@ -7,6 +7,7 @@
 mod compiler;
 pub mod device;
 mod epilogue;
+pub mod feeder;
 mod heads;
 mod launch;
 mod library;

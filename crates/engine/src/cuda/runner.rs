@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry as Cached;
 use std::sync::Arc;
 
+use candle_core::cuda::CudaDevice;
 use candle_core::cuda::cudarc::driver::{CudaGraph, CudaSlice, CudaStream, DevicePtr, result, sys};
-use candle_core::cuda::{CudaDType, CudaDevice};
-use candle_core::{DType, Device, Storage, Tensor};
+use candle_core::{DType, Device, Tensor};
 
+use super::device::address;
 use super::launch::{Action, Arguments, Function, Launch, Sequence, WORKSPACES_BYTES};
 use super::library::{Library, Product};
 use super::memory::Arena;
@@ -125,23 +126,6 @@ impl CudaRunner {
         unsafe { Tensor::empty(shape, DType::F32, &Device::Cuda(self.device.clone())) }
     }
 
-    /// The address of a contiguous tensor on this device.
-    fn address(&self, tensor: &Tensor) -> candle_core::Result<u64> {
-        fn of<T: CudaDType>(tensor: &Tensor, stream: &CudaStream) -> candle_core::Result<u64> {
-            let (storage, layout) = tensor.storage_and_layout();
-            let Storage::Cuda(storage) = &*storage else {
-                candle_core::bail!("the CUDA executor was handed another device's tensor");
-            };
-            let start = storage.as_cuda_slice::<T>()?.device_ptr(stream).0;
-            Ok(start + (layout.start_offset() * size_of::<T>()) as u64)
-        }
-        match tensor.dtype() {
-            DType::U8 => of::<u8>(tensor, &self.stream),
-            DType::U32 => of::<u32>(tensor, &self.stream),
-            _ => of::<f32>(tensor, &self.stream),
-        }
-    }
-
     fn arena_of(&self, member: usize) -> u64 {
         assert!(member < self.arguments.members as usize);
         self.arguments.arena + (member * self.arena.bytes) as u64
@@ -160,7 +144,7 @@ impl CudaRunner {
             self.arena_of(member) + self.arena.offsets[id] as u64,
             self.arena.forms[id].pitch * size_of::<f32>(),
         );
-        let outer = (self.address(tensor)?, row_bytes);
+        let outer = (address(tensor, &self.stream)?, row_bytes);
         let (from, to) = if inward { (outer, inner) } else { (inner, outer) };
         let on_device = sys::CUmemorytype::CU_MEMORYTYPE_DEVICE;
         let copy = sys::CUDA_MEMCPY2D {
@@ -193,13 +177,13 @@ impl CudaRunner {
         for ((member, run), outputs) in runs.iter().zip(outputs) {
             let rows = run.order.elem_count() as u64;
             let header: [_; CURSOR_HEADER] =
-                [run.seed, run.first_step, 0, rows, self.address(&run.order)?];
+                [run.seed, run.first_step, 0, rows, address(&run.order, &self.stream)?];
             let mut words = header.to_vec();
             for tensor in run.data.iter().chain(outputs) {
                 let element =
                     [DType::F32, DType::U8, DType::U32].iter().position(|&x| x == tensor.dtype());
                 words.extend([
-                    self.address(tensor)?,
+                    address(tensor, &self.stream)?,
                     element.expect("a run has only these types") as u64,
                 ]);
             }
