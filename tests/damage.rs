@@ -1,6 +1,6 @@
 //! Damaged and lying files of every kind give a result or an error: no panic, and no large allocation.
 //!
-//! `MUTANTS=1000000` makes this a long fuzzing run, and `SEED` another one.
+//! `MUTANTS=1000000` makes this a long fuzzing run, `SEED` another one, and `ONLY=npz` one of a kind.
 
 #![allow(unsafe_code, reason = "an allocator that notes its largest request")]
 
@@ -77,7 +77,8 @@ fn mutated(bytes: &[u8], key: Key) -> Vec<u8> {
             0 => bytes.truncate(at),
             1 => _ = bytes.splice(at..at, token.iter().copied()),
             2 => _ = bytes.drain(at..end(1 + below(12))),
-            3..9 => _ = bytes.splice(at..end(token.len()), token.iter().copied()),
+            3..6 => _ = bytes.splice(at..end(1), token.iter().copied()),
+            6..10 => _ = bytes.splice(at..end(token.len()), token.iter().copied()),
             _ => _ = bytes.splice(at..end(1), [below(256) as u8]),
         }
     }
@@ -182,13 +183,18 @@ fn no_file_causes_a_panic_or_takes_the_memory_that_it_claims() {
     ];
     let usual_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        PANICS.fetch_add(1, Relaxed);
-        usual_hook(panic);
+        if !rushlight_data::is_catching_panics() {
+            PANICS.fetch_add(1, Relaxed);
+            usual_hook(panic);
+        }
     }));
     let mut faults = Vec::new();
-    for (name, make) in kinds {
+    let only = std::env::var("ONLY").unwrap_or_default();
+    for (name, make) in kinds.into_iter().filter(|kind| kind.0.contains(&only)) {
         let (path, mut opened) = (folder.path().join(name), 0);
-        for mutant in 0..setting("MUTANTS", 1000) {
+        // These have made the `parquet` crate panic, or allocate what a page claims.
+        let known = [15_258, 21_665, 22_918, 26_543, 45_783, 60_787, 83_120];
+        for mutant in (0..setting("MUTANTS", 1000)).chain(known) {
             std::fs::write(&path, make(Key::new(setting("SEED", 0), mutant, 0))).unwrap();
             let opens = std::panic::catch_unwind(|| match name.rsplit('.').next() {
                 Some("safetensors") => use_model(&path, &houses).is_ok(),

@@ -71,16 +71,22 @@ fn runs_killed_at_random_moments_end_with_the_same_bits() {
         std::fs::remove_dir_all(sandbox.path("run")).unwrap();
         sandbox.run(&line);
         let whole = clock.elapsed();
+        let mut moments = (0..).map(|at| whole.mul_f32(Key::new(0, 0, 0).uniform(at)));
+        let mut is_killed = |threads: u32| {
+            let mut child = start(&sandbox, &format!("{line} --threads {threads}"));
+            std::thread::sleep(moments.next().unwrap() / (3 - threads));
+            child.kill().and_then(|()| child.wait()).unwrap().code().is_none()
+        };
         for kill in 0..kills {
-            std::fs::remove_dir_all(sandbox.path("run")).unwrap();
-            for threads in [2, 1] {
-                let mut child = start(&sandbox, &format!("{line} --threads {threads}"));
-                let share =
-                    Key::new(kill, threads, 0).uniform(0) * if threads == 2 { 1.1 } else { 0.5 };
-                std::thread::sleep(whole.mul_f32(share));
-                child.kill().and_then(|()| child.wait()).unwrap();
+            loop {
+                std::fs::remove_dir_all(sandbox.path("run")).unwrap();
+                if is_killed(2) {
+                    break;
+                }
             }
-            resumed += u64::from(sandbox.run(&line).1.contains("resuming"));
+            resumed += u64::from(sandbox.path(CHECKPOINT).exists());
+            is_killed(1);
+            sandbox.run(&line);
             assert!(results(&sandbox) == expected, "{line}: kill {kill}");
             assert_eq!(
                 sandbox.files("run"),

@@ -111,6 +111,12 @@ fn run(Cli { command, json }: Cli) -> anyhow::Result<()> {
 /// Runs the command that the process was started with. Bad usage exits with 2, failure with 1, and an
 /// interruption with 130.
 pub fn main() -> ExitCode {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !rushlight_data::is_catching_panics() {
+            report(panic);
+        }
+    }));
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if matches!(error.downcast_ref(), Some(rushlight_train::Error::Interrupted)) => {

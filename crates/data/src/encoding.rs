@@ -152,22 +152,29 @@ impl Encoding {
         }
         let target = Target::of_array(labels.ok_or(NO_LABELS)?, choices, array.is_images(), notes)?;
         let (shape, width, values) = (array.shape[1..].to_vec(), array.width(), &array.values);
-        let every = |first, step| {
-            (first..array.rows() * width)
-                .step_by(step)
-                .map(|at| values.get(at))
-                .filter(|x| x.is_finite())
+        let finite = |x: f64| (x, f64::from(x.is_finite()));
+        let of_band = |columns: Range<usize>| {
+            let (start, count) = (columns.start, columns.len());
+            let row =
+                |row: usize| (row * width + start..).take(count).map(|at| finite(values.get(at)));
+            Scaling::fit_each((0..array.rows()).map(row), count)
         };
         let inputs = match values {
             _ if choices.unscaled => Inputs::Pixels { shape, scaling: Scaling::NONE },
             Values::U8(bytes) => Inputs::Pixels { shape, scaling: Scaling::fit_bytes(bytes) },
-            _ if array.is_images() => Inputs::Pixels { shape, scaling: Scaling::fit(every(0, 1)) },
-            _ => Inputs::Columns(
-                (0..width)
-                    .into_par_iter()
-                    .map(|column| Scaling::fit(every(column, width)))
-                    .collect(),
-            ),
+            _ if array.is_images() => Inputs::Pixels {
+                shape,
+                scaling: Scaling::fit(
+                    (0..values.len()).map(|at| values.get(at)).filter(|x| x.is_finite()),
+                ),
+            },
+            _ => {
+                let each = width.div_ceil(rayon::current_num_threads());
+                let starts = (0..width).into_par_iter().step_by(each);
+                Inputs::Columns(
+                    starts.flat_map_iter(|at| of_band(at..width.min(at + each))).collect(),
+                )
+            }
         };
         match &inputs {
             Inputs::Columns(scalings) if scalings.iter().all(|x| x.is_finite()) => {

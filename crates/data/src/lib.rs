@@ -39,6 +39,8 @@ pub use error::{Error, Result};
 pub use habits::Habits;
 pub use moment::DateOrder;
 pub use number::{Decimal, Notation};
+#[cfg(feature = "parquet")]
+pub use parquet::is_catching_panics;
 pub use raw::RawInput;
 pub use samples::{Samples, TableView, Values};
 pub use scaling::Scaling;

@@ -115,6 +115,7 @@ impl Values {
         }
     }
 
+    #[inline]
     pub(crate) fn get(&self, index: usize) -> f64 {
         match self {
             Self::U8(values) => values[index].into(),

@@ -38,19 +38,42 @@ impl Scaling {
             tallies.iter_mut().zip(bytes).for_each(|(tally, &byte)| tally[usize::from(byte)] += 1);
         }
         let count = |byte: usize| tallies.iter().map(|tally| tally[byte]).sum::<u64>() as f64;
-        Self::fit_counted(
-            (0..256).map(|byte| (byte as f64, count(byte))).filter(|pair| pair.1 > 0.0),
-        )
+        Self::fit_counted((0..256).map(|byte| (byte as f64, count(byte))))
     }
 
     fn fit_counted(values: impl Iterator<Item = (f64, f64)> + Clone) -> Self {
-        let Some((first, _)) = values.clone().next() else { return Self::NONE };
-        let total: f64 = values.clone().map(|(_, count)| count).sum();
+        Self::fit_each(values.map(std::iter::once), 1)[0]
+    }
+
+    /// For each of the `width` columns of `rows`, which have values with their counts.
+    pub(crate) fn fit_each(
+        rows: impl Iterator<Item: Iterator<Item = (f64, f64)>> + Clone,
+        width: usize,
+    ) -> Vec<Self> {
         // Measured from a value, so that a constant has no deviation made of rounding errors.
+        let mut sums = vec![(None, 0.0, 0.0); width];
+        for row in rows.clone() {
+            for ((first, total, sum), (x, count)) in
+                sums.iter_mut().zip(row).filter(|x| x.1.1 > 0.0)
+            {
+                (*total, *sum) = (*total + count, *sum + (x - *first.get_or_insert(x)) * count);
+            }
+        }
         let centre =
-            first + values.clone().map(|(x, count)| (x - first) * count).sum::<f64>() / total;
-        let variance = values.map(|(x, count)| (x - centre).powi(2) * count).sum::<f64>() / total;
-        Self { centre, scale: if variance > 0.0 { variance.sqrt() } else { 1.0 } }
+            |&(first, total, sum): &(Option<f64>, f64, f64)| first.map_or(0.0, |x| x + sum / total);
+        let mut spreads: Vec<_> = sums.iter().map(|sums| (centre(sums), 0.0)).collect();
+        for row in rows {
+            for ((centre, squares), (x, count)) in
+                spreads.iter_mut().zip(row).filter(|x| x.1.1 > 0.0)
+            {
+                *squares += (x - *centre).powi(2) * count;
+            }
+        }
+        let scaling = |((centre, squares), (_, total, _)): ((f64, f64), (_, f64, _))| Self {
+            centre,
+            scale: if squares / total > 0.0 { (squares / total).sqrt() } else { 1.0 },
+        };
+        spreads.into_iter().zip(sums).map(scaling).collect()
     }
 
     /// The scaled value. A missing one, NaN, becomes 0.

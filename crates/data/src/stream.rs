@@ -1,5 +1,7 @@
 //! Turns samples into inputs and targets by a fitted encoding, whole or a piece at a time.
 
+use rayon::prelude::*;
+
 use crate::arrays::Portion;
 use crate::column::Column;
 use crate::encoding::{Inputs, NO_LABELS};
@@ -178,15 +180,19 @@ fn scaled(
     if let (Values::U8(_), &[scaling]) = (&array.values, scalings) {
         return Ok(Features { rows, values: array.values, scaling });
     }
-    let scale = |(at, scaling): (usize, &Scaling)| {
-        let value = array.values.get(at);
-        *missing += usize::from(value.is_nan());
-        let scaled = Some(scaling.apply(value)).filter(|scaled| scaled.is_finite());
-        scaled.ok_or_else(|| {
-            format!("x[{}, {}] is {value:e}, which is too large", before + at / width, at % width)
-        })
+    let mut values = vec![0.0; rows * width];
+    let scale = |(row, scaled): (usize, &mut [f32])| {
+        let given = (row * width..).map(|at| array.values.get(at)).zip(scalings.iter().cycle());
+        let each = scaled.iter_mut().zip(given).map(|(scaled, (value, scaling))| {
+            *scaled = scaling.apply(value);
+            usize::from(value.is_nan())
+        });
+        each.sum::<usize>()
     };
-    let values =
-        (0..rows * width).zip(scalings.iter().cycle()).map(scale).collect::<Result<_, _>>()?;
+    *missing += values.par_chunks_exact_mut(width).enumerate().map(scale).sum::<usize>();
+    if let Some(at) = values.iter().position(|scaled| !scaled.is_finite()) {
+        let (row, column, value) = (before + at / width, at % width, array.values.get(at));
+        return Err(format!("x[{row}, {column}] is {value:e}, which is too large"));
+    }
     Ok(Features { rows, values: Values::F32(values), scaling: Scaling::NONE })
 }

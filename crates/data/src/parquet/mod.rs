@@ -1,8 +1,11 @@
 //! Reads Parquet files.
 
+mod pages;
+
+use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
@@ -12,17 +15,34 @@ use arrow_schema::{ArrowError, DataType};
 use arrow_select::filter::filter_record_batch;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::file::reader::{ChunkReader, Length};
 use rayon::prelude::*;
 
 use crate::column::{Column, Places};
 use crate::error::quoted;
 use crate::table::{Block, Blocks, Unread, Wanted};
+use pages::SharedFile;
 
 const CELLS_PER_BLOCK: usize = 1 << 17;
 const BLOCKS_AT_ONCE: usize = 8;
 /// Beyond this, not every whole number is an f64, and a code must stay text.
 const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
+thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
+
+/// Whether a panic on this thread would become an error, so that a panic hook need not report it.
+pub fn is_catching_panics() -> bool {
+    IS_CATCHING.get()
+}
+
+/// The `parquet` crate panics on some damaged files.
+fn guarded<T>(decode: impl FnOnce() -> Result<T, ArrowError>) -> Result<T, ArrowError> {
+    IS_CATCHING.set(true);
+    let outcome = catch_unwind(AssertUnwindSafe(decode));
+    IS_CATCHING.set(false);
+    outcome.unwrap_or_else(|_| {
+        Err(ArrowError::ParquetError("its values cannot be decoded".to_owned()))
+    })
+}
 
 /// Whether the file starts as Parquet does.
 pub fn is_in(mut file: &File) -> bool {
@@ -38,8 +58,9 @@ pub struct Parquet {
 
 impl Parquet {
     pub fn open(file: File) -> Result<Self, String> {
-        let metadata = ArrowReaderMetadata::load(&file, Default::default()).map_err(damaged)?;
-        Ok(Self { file: SharedFile { file: Arc::new(file.into()), position: 0 }, metadata })
+        let metadata = guarded(|| Ok(ArrowReaderMetadata::load(&file, Default::default())?))
+            .map_err(damaged)?;
+        Ok(Self { file: SharedFile::new(file), metadata })
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -70,7 +91,10 @@ impl Parquet {
             (Vec::from_iter(0..width), width.div_ceil(rayon::current_num_threads()));
         let mut readers = columns.chunks(each.max(1)).map(reader).collect::<Result<Vec<_>, _>>()?;
         let batches = std::iter::from_fn(move || {
-            let parts: Vec<_> = readers.par_iter_mut().filter_map(Iterator::next).collect();
+            let parts: Vec<_> = readers
+                .par_iter_mut()
+                .filter_map(|x| guarded(|| x.next().transpose()).transpose())
+                .collect();
             let parts = parts.into_iter().collect::<Result<Vec<_>, _>>();
             let joined = |parts: Vec<RecordBatch>| {
                 RecordBatch::try_new(
@@ -90,54 +114,12 @@ impl Parquet {
                 let part = batch.slice(start, rows.min(batch.num_rows() - start));
                 let places = Places::rows(before, part.num_rows());
                 before += part.num_rows();
-                Ok(Box::new(move |wanted: Wanted| block(&part, places, wanted).map_err(damaged))
-                    as Unread)
+                Ok(Box::new(move |wanted: Wanted| {
+                    guarded(|| block(&part, places, wanted)).map_err(damaged)
+                }) as Unread)
             };
             (0..batch.num_rows()).step_by(rows).map(unread).collect()
         })))
-    }
-}
-
-/// A file that threads read at different places. Clones of a `File` would share one position.
-#[derive(Clone, Debug)]
-struct SharedFile {
-    file: Arc<Mutex<File>>,
-    position: u64,
-}
-
-impl SharedFile {
-    fn lock(&self) -> MutexGuard<'_, File> {
-        self.file.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Read for SharedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = {
-            let mut file = self.lock();
-            file.seek(SeekFrom::Start(self.position))?;
-            file.read(buffer)?
-        };
-        self.position += read as u64;
-        Ok(read)
-    }
-}
-
-impl Length for SharedFile {
-    fn len(&self) -> u64 {
-        self.lock().len()
-    }
-}
-
-impl ChunkReader for SharedFile {
-    type T = BufReader<Self>;
-
-    fn get_read(&self, position: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::new(Self { position, ..self.clone() }))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<bytes::Bytes> {
-        self.lock().get_bytes(start, length)
     }
 }
 
