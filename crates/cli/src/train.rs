@@ -42,9 +42,9 @@ pub struct Arguments {
     /// Go on with the run that these arguments started, on its device unless another is given
     #[arg(long)]
     resume: bool,
-    /// How often to save a checkpoint. Ctrl-C saves one too
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
-    checkpoint_every: Duration,
+    /// How often to save a checkpoint. Ctrl-C saves one too [default: 30s, or more if that would cost 2% of the time]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    checkpoint_every: Option<Duration>,
     /// The kind of model [default: table for tables, and plain for arrays and with --no-scale]
     #[arg(long, value_parser = one_of(RECIPES))]
     recipe: Option<Recipe>,

@@ -15,11 +15,17 @@ use crate::pupil::{Progress, Pupil};
 use crate::weights::named;
 use crate::{Checkpoint, Error, Hardware, Identity, Result, RunFolder, Scores, Staged};
 
+const USUAL_INTERVAL: Duration = Duration::from_secs(30);
+/// Unless an interval is given, training goes on for at least this many times as long as it paused.
+const TIMES_THE_PAUSE: u32 = 55;
+
 /// Keeps a run from being lost.
 pub struct Keeper {
     /// Once this is set, the run saves a checkpoint and ends with [`Error::Interrupted`].
     pub interrupt: Arc<AtomicBool>,
-    pub(crate) every: Duration,
+    pub(crate) every: Option<Duration>,
+    /// How long the members last took to be noted.
+    pause: Duration,
     path: PathBuf,
     /// With the seconds before this start.
     description: Description,
@@ -38,7 +44,7 @@ impl Keeper {
         folder: &RunFolder,
         (identity, hardware): (Identity, Hardware),
         resumed: Option<Checkpoint>,
-        (started, every): (Instant, Duration),
+        (started, every): (Instant, Option<Duration>),
     ) -> Result<Self> {
         let (seconds, members) = resumed
             .as_ref()
@@ -48,6 +54,7 @@ impl Keeper {
         Ok(Self {
             interrupt: Arc::default(),
             every,
+            pause: Duration::ZERO,
             path: folder.path().join(checkpoint::FILE_NAME),
             front: vec![],
             tensors: tensors.collect::<Result<_>>()?,
@@ -87,7 +94,8 @@ impl Keeper {
     }
 
     pub(crate) fn is_due(&self) -> bool {
-        self.last_saved.elapsed() >= self.every
+        self.last_saved.elapsed()
+            >= self.every.unwrap_or(USUAL_INTERVAL.max(TIMES_THE_PAUSE * self.pause))
     }
 
     /// Copies the members from the `first` on, for the next checkpoint.
@@ -97,6 +105,7 @@ impl Keeper {
         pupils: &[Pupil<Scores>],
         steps: &[Step],
     ) -> Result<()> {
+        let start = Instant::now();
         for ((index, pupil), step) in (first..).zip(pupils).zip(steps) {
             let (progress, tensors) =
                 (pupil.progress.clone(), checkpoint::tensors_of(index, pupil, step)?);
@@ -107,6 +116,7 @@ impl Keeper {
                 self.tensors.push(tensors);
             }
         }
+        self.pause = start.elapsed();
         Ok(())
     }
 

@@ -188,7 +188,11 @@ impl Monitor for Scoring<'_, '_, '_> {
     }
 
     fn interval(&self) -> Duration {
-        self.watchers.keeper.iter().map(|keeper| keeper.every).fold(REPORT_INTERVAL, Duration::min)
+        self.watchers
+            .keeper
+            .iter()
+            .filter_map(|keeper| keeper.every)
+            .fold(REPORT_INTERVAL, Duration::min)
     }
 
     fn bears_failures(&self) -> bool {
