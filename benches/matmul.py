@@ -60,9 +60,12 @@ def main() -> None:
         for ours in map(json.loads, subprocess.check_output(command).splitlines()):
             if ours["way"] == "rushlight" and ours["size"] >= options.least:
                 case = (ours["name"], ours["shape"])
-                theirs = [time_torch(*case, options.device, options.seconds, x) for x in (False, True)]
+                theirs = [
+                    time_torch(*case, options.device, options.seconds, x) for x in (False, True)
+                ]
                 rounds.setdefault(case, []).append([ours["us"], *theirs])
-    print(f"{'microseconds':36}{'rushlight':>12}{'PyTorch':>12}{'ratio':>8}{'f32 results':>12}{'ratio':>8}")
+    columns = "".join(f"{name:>12}{'ratio':>8}" for name in ["PyTorch", "f32 results"])
+    print(f"{'microseconds':36}{'rushlight':>12}{columns}")
     for (name, shape), times in rounds.items():
         ours, *theirs = map(statistics.median, zip(*times, strict=True))
         cells = "".join(f"{time:12.1f}{time / ours:8.2f}" for time in theirs)

@@ -41,7 +41,9 @@ def houses(rows, seed, towns):
         }
     )
     table["price"] = (table.area - 50).clip(0) * 1000 + (table.town == "Malmö") * 9000
-    table["kind"] = np.where(table.price > 40000, "dear", np.where(table.garden == "", "odd", "fair"))
+    table["kind"] = np.where(
+        table.price > 40000, "dear", np.where(table.garden == "", "odd", "fair")
+    )
     table.loc[draw.uniform(size=rows) < 0.1, "area"] = np.nan
     return table
 
