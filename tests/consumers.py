@@ -15,7 +15,19 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 
 PROGRAM = Path(__file__).parents[1] / "target/release/rushlight"
-ACTIVATIONS = "relu leaky-relu elu selu gelu silu mish softplus tanh sigmoid sine".split()
+ACTIVATIONS = [
+    "relu",
+    "leaky-relu",
+    "elu",
+    "selu",
+    "gelu",
+    "silu",
+    "mish",
+    "softplus",
+    "tanh",
+    "sigmoid",
+    "sine",
+]
 
 
 def rushlight(line):
