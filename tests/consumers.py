@@ -47,7 +47,7 @@ def houses(rows, seed, towns):
             "area": draw.normal(80, 20, rows).round(1),
             "serial": 1e12 + draw.uniform(0, 1000, rows),
             "town": draw.choice(towns, rows),
-            "garden": draw.choice(["yes", "No", ""], rows),
+            "garden": draw.choice(["yes", "No", "", "refused"], rows),
             "floor": draw.choice(["1", "2", "3", "4+"], rows),
             "prediction": draw.choice([-999, 0.5, 1.5, 2.5], rows),
         }
@@ -81,10 +81,12 @@ def check_export(data, columns):
 @pytest.mark.parametrize("recipe", ["table", "plain"])
 @pytest.mark.parametrize("goal", ["--target price --drop kind", "--target kind --drop price"])
 def test_a_table_with_categories_and_blanks(recipe, goal):
-    houses(1200, 0, ["Malmö", "New York", "NA", ""]).to_csv("train.csv", index=False)
-    new = houses(300, 1, ["Malmö", "MALMÖ", "new york", "Oslo", "NA", "?", ""])
+    houses(1200, 0, ["Malmö", "new york", "NA", ""]).to_csv("train.csv", index=False)
+    new = houses(300, 1, ["Malmö", "MALMÖ", "New York", "Oslo", "NA", "?", ""])
     new.to_csv("new.csv", index=False)
-    rushlight(f"train train.csv --out run --recipe {recipe} {goal} --na=-999 --epochs 10")
+    rushlight(
+        f"train train.csv --out run --recipe {recipe} {goal} --na=-999 --na=refused --epochs 10"
+    )
     check_export("new.csv", new)
 
 
@@ -96,9 +98,11 @@ def test_images(activation):
     check_export("data.npz", {"x": x.astype(np.float32)})
 
 
-def test_an_array_with_gaps():
+@pytest.mark.parametrize("shape", [(200, 6), (200, 3, 2)])
+def test_an_array_with_gaps_far_from_0(shape):
     x = np.random.default_rng(0).normal(1e6, 1, (200, 6))
     y, x[::7, 2] = x[:, 0] - x[:, 1], np.nan
+    x = x.reshape(shape)
     np.savez("data.npz", x=x, y=y)
     rushlight("train data.npz --out run --epochs 5 --members 3")
     check_export("data.npz", {"x": x})

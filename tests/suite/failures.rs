@@ -78,3 +78,17 @@ fn a_step_beyond_the_gpus_memory_is_refused() {
         "bench train --widths 8,16000,8,16000,8,16000,8 --batch 65536 --members 16 --device cuda";
     Sandbox::new().fails(line, 1, "GB of memory on cuda:0");
 }
+
+#[test]
+fn files_that_are_not_a_commands_own_are_left_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.write("run/.rushlight-123456model.safetensors", "left by a crash");
+    sandbox.write("run/.rushlight-123456answers.csv", "being written");
+    sandbox.run("train penguins --out run --epochs 1");
+    assert_eq!(sandbox.files("run")[..2], [".rushlight-123456answers.csv", "metrics.csv"]);
+
+    sandbox.write("log", "earlier\n");
+    let log = std::fs::File::options().append(true).open(sandbox.path("log")).unwrap();
+    sandbox.command("predict run penguins --out /dev/stdout").stdout(log).output().unwrap();
+    assert!(sandbox.read("log").starts_with(b"earlier\nprediction,"));
+}

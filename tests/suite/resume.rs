@@ -37,7 +37,8 @@ fn started(sandbox: &Sandbox, line: &str, checkpoint: &str) -> Child {
 
 /// Returns what the run said.
 fn interrupt(child: Child, signal: &str) -> String {
-    let kill = format!("kill -{signal} {}", child.id());
+    // Twice, as `timeout` does.
+    let kill = format!("kill -{signal} {0}; kill -{signal} {0}", child.id());
     assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     let output = child.wait_with_output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
@@ -100,7 +101,7 @@ fn runs_killed_at_random_moments_end_with_the_same_bits() {
 #[test]
 fn a_signal_saves_a_checkpoint_that_another_device_goes_on_from() {
     let (sandbox, run) =
-        (Sandbox::new(), "train digits --recipe plain --batch 4 --epochs 12 --precision f32");
+        (Sandbox::new(), "train digits --recipe plain --batch 4 --epochs 30 --precision f32");
     let whole = sandbox.json(&format!("{run} --out whole"));
     for (signal, device) in ["INT", "TERM"].into_iter().zip(devices().into_iter().cycle()) {
         let line = format!("{run} --out run --force --checkpoint-every 0.001");
@@ -150,11 +151,15 @@ fn changed_data_or_settings_are_refused_by_name() {
     for (table, difference) in [
         (pets().replacen("0.5", "0.6", 1), "the column `size` has changed"),
         (pets().replacen("cat", "dog", 1), "the target has changed"),
+        (pets().replace("cat", "bat"), "the target has changed"),
+        (pets().replace("grey", "green"), "the column `colour` has changed"),
+        (pets().replace(".5,", ".5e3,"), "the column `size` has changed"),
         (pets() + "1,grey,cat\n", "the number of rows was 40, and is now 41"),
     ] {
         sandbox.write("pets.csv", table);
         sandbox.fails(&format!("{ENDLESS} --resume"), 1, difference);
     }
+    sandbox.fails("train pets.csv --out runs/pets-1 --force --hidden 9000000,9000000", 1, "GB");
     assert!(sandbox.read("runs/pets-1/checkpoint.safetensors") == checkpoint);
     assert_eq!(sandbox.files("runs"), ["pets-1"]);
 }
@@ -175,7 +180,7 @@ fn a_finished_run_is_neither_repeated_nor_replaced() {
 
 #[test]
 fn a_time_limit_goes_on_with_the_course_that_it_chose() {
-    let (sandbox, line) = (with_pets(), format!("{ENDLESS} --out run --resume --time-limit 1"));
+    let (sandbox, line) = (with_pets(), format!("{ENDLESS} --out run --resume --time-limit 3"));
     interrupt(started(&sandbox, &line, CHECKPOINT), "TERM");
     assert!(sandbox.run(&line).1.contains("resuming"));
 }

@@ -11,6 +11,9 @@ use rushlight_train::{Error, Staged};
 
 use crate::signals;
 
+/// Paths that stand for a file that the process was given, which may hold more than its output.
+const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
+
 pub struct Output<'a> {
     path: &'a Path,
     sink: Sink,
@@ -24,21 +27,24 @@ enum Sink {
 }
 
 impl<'a> Output<'a> {
-    /// Refuses to overwrite one of the `inputs`, or the model in one that is a run folder.
+    /// Refuses to overwrite one of the `inputs`, or the weights in one that is a run folder.
     pub fn create(path: &'a Path, inputs: &[&PathBuf]) -> Result<Self> {
         let is_same = |other: PathBuf| {
             other.is_file() && other.canonicalize().ok() == path.canonicalize().ok()
         };
-        let mut inputs =
-            inputs.iter().flat_map(|&input| [input.clone(), input.join("model.safetensors")]);
+        let mut inputs = inputs.iter().flat_map(|&input| {
+            [input.clone(), input.join("model.safetensors"), input.join("checkpoint.safetensors")]
+        });
         ensure!(!inputs.any(is_same), "{}: that would overwrite an input", path.display());
-        let sink = match path.exists() && !path.is_file() {
-            true => File::create(path).map(Sink::Device),
-            false => Staged::new(path).map(Sink::Staged),
+        let (is_open_already, interrupt) =
+            (DESCRIPTORS.iter().any(|x| path.starts_with(x)), Arc::default());
+        let sink = if is_open_already || (path.exists() && !path.is_file()) {
+            File::options().append(true).open(path).map(Sink::Device)
+        } else {
+            // A signal would otherwise leave the unfinished file behind.
+            signals::pass_to(&interrupt)?;
+            Staged::new(path).map(Sink::Staged)
         };
-        let interrupt = Arc::default();
-        // A signal would otherwise leave the unfinished file behind.
-        signals::pass_to(&interrupt)?;
         Ok(Self { path, sink: sink.with_context(|| failure(path))?, interrupt })
     }
 

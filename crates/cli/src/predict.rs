@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use rushlight_data::{Samples, Target};
+use rushlight_data::Samples;
 use rushlight_train::{Model, Predictions};
 use serde_json::{Map, Value, json};
 
@@ -23,10 +23,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { out, subject }: &Arguments, json: bool) -> Result<()> {
     let (model, samples) = subject.open(true)?;
-    let labels = match &model.encoding().target {
-        Target::Classes { labels, .. } => &labels[..],
-        Target::Number { .. } => &[],
-    };
+    let labels = model.encoding().target.labels();
     let job = (subject, &model, samples);
     match out {
         None if json => {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::arrays::{Arrays, Portion};
 use crate::column::Column;
 use crate::error::{Blame, Result};
+use crate::feature::Feature;
 use crate::samples::{Array, Content, Samples, Values};
 use crate::schema::Schema;
 use crate::{ColumnInfo, Reading, Scaling, Target, Task};
@@ -198,6 +199,26 @@ impl Encoding {
     /// The name and the inputs of each column that has some, if the training data was a table.
     pub fn inputs_by_column(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
         self.schema().into_iter().flat_map(Schema::inputs_by_column)
+    }
+
+    /// What the inputs mean, as bytes that differ if that does: for each of a table's columns that has some,
+    /// or for all of an array.
+    pub fn meanings(&self) -> Vec<Vec<u8>> {
+        let of_scalings = |all: &[Scaling]| {
+            all.iter().flat_map(|x| [x.centre, x.scale]).flat_map(f64::to_le_bytes).collect()
+        };
+        let of_feature = |(_, feature): (_, &Feature)| match feature {
+            Feature::Number { scaling, .. } | Feature::Moment { scaling, .. } => {
+                of_scalings(&[*scaling])
+            }
+            Feature::Category { levels } => levels.join("\0").into_bytes(),
+            Feature::Boolean => vec![],
+        };
+        match &self.inputs {
+            Inputs::Table(schema) => schema.features().map(of_feature).collect(),
+            Inputs::Columns(scalings) => vec![of_scalings(scalings)],
+            Inputs::Pixels { scaling, .. } => vec![of_scalings(&[*scaling])],
+        }
     }
 
     fn schema(&self) -> Option<&Schema> {

@@ -83,9 +83,8 @@ fn raw_column(name: &str, feature: &Feature, markers: &[String]) -> Result<RawIn
         Feature::Boolean => TRUTHS.iter().flat_map(|x| [x.0, x.1]).chain(["0", "1"]).collect(),
         Feature::Category { ref levels } => levels.iter().map(String::as_str).collect(),
     };
-    let words =
-        words.into_iter().chain(MARKERS).chain([""]).chain(markers.iter().map(String::as_str));
-    let spellings: BTreeSet<_> = words.flat_map(usual_spellings).collect();
+    let words = words.into_iter().chain(MARKERS).chain([""]).flat_map(usual_spellings);
+    let spellings: BTreeSet<_> = words.chain(markers.iter().cloned()).collect();
 
     // The encoder itself says what each means.
     let places = Places::rows(0, spellings.len());
@@ -99,9 +98,14 @@ fn raw_column(name: &str, feature: &Feature, markers: &[String]) -> Result<RawIn
 }
 
 fn usual_spellings(word: &str) -> Vec<String> {
-    let (first, rest) = word.split_at(word.ceil_char_boundary(1));
+    let capitalised = |word: &str| {
+        let (first, rest) = word.split_at(word.ceil_char_boundary(1));
+        first.to_uppercase() + &rest.to_lowercase()
+    };
     let mut spellings = vec![word.to_owned(), word.to_lowercase(), word.to_uppercase()];
-    spellings.push(first.to_uppercase() + &rest.to_lowercase());
+    spellings.push(capitalised(word));
+    let parts = word.split_inclusive(|c: char| !c.is_alphabetic());
+    spellings.push(parts.map(capitalised).collect());
     if let Some(whole) = plain(word).filter(|number| number.fract() == 0.0) {
         spellings.extend([format!("{whole}"), format!("{whole:.1}")]);
     }

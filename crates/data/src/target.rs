@@ -138,6 +138,11 @@ impl Target {
         name
     }
 
+    /// The classes, or none for a number.
+    pub fn labels(&self) -> &[String] {
+        if let Self::Classes { labels, .. } = self { labels } else { &[] }
+    }
+
     /// The number of outputs.
     pub fn width(&self) -> usize {
         match self {

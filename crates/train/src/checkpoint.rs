@@ -70,7 +70,9 @@ impl Checkpoint {
 
     /// The epochs that its latest members have finished.
     pub fn epochs(&self) -> usize {
-        self.description.members.last().map_or(0, |member| member.epochs.len())
+        let members = &self.description.members;
+        let learning = members.iter().find(|member| !member.has_stopped);
+        learning.or(members.last()).map_or(0, |member| member.epochs.len())
     }
 
     pub(crate) fn restore_front(&self, front: &Parameters) -> Result<()> {

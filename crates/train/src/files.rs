@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-/// The start of the name of a file that is not yet whole.
-pub const STAGED_PREFIX: &str = ".rushlight-";
+const PREFIX: &str = ".rushlight-";
+/// Of a file's own name, the characters that end the name that it is staged under.
+const LONGEST_SUFFIX: usize = 40;
 
 /// A file that takes its name once it is whole and on disk, and otherwise goes away.
 pub struct Staged {
@@ -20,8 +21,11 @@ impl Staged {
     pub fn new(path: &Path) -> io::Result<Self> {
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         // Made as any other file is: a temporary one would be private to its owner.
-        let file = tempfile::Builder::new()
-            .prefix(STAGED_PREFIX)
+        let (mut builder, name) = (tempfile::Builder::new(), path.file_name().unwrap_or_default());
+        let suffix: String = name.to_string_lossy().chars().take(LONGEST_SUFFIX).collect();
+        let file = builder
+            .prefix(PREFIX)
+            .suffix(&suffix)
             .make_in(folder_of(&path), |x| File::create_new(x))?;
         if let Ok(old) = path.metadata() {
             file.as_file().set_permissions(old.permissions())?;
@@ -49,6 +53,21 @@ impl Staged {
         // The new name is durable once the folder is, but only Unix can open one.
         if cfg!(unix) { File::open(folder_of(&self.path))?.sync_all() } else { Ok(()) }
     }
+}
+
+/// Removes what a crash has left in `folder` of files that were to have these `names`.
+pub fn remove_unfinished(folder: &Path, names: &[&str]) -> io::Result<()> {
+    for entry in folder.read_dir()?.flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(PREFIX) && names.iter().any(|own| name.ends_with(own)) {
+            std::fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
+    if path.exists() { std::fs::remove_file(path) } else { Ok(()) }
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -59,9 +59,12 @@ impl Identity {
     ) {
         let outcomes: Vec<_> =
             targets.iter().flat_map(|x| [x.value, x.weight].map(|x| x.max(f64::MIN))).collect();
-        self.add_digest(&format!("the target{whose}"), XxHash3_64::oneshot(cast_slice(&outcomes)));
+        let mut target = starting_with(encoding.target.labels().join("\0").as_bytes());
+        target.write(cast_slice(&outcomes));
+        self.add_digest(&format!("the target{whose}"), target.finish());
+        let meanings = encoding.meanings();
         let mut columns: Vec<_> =
-            encoding.inputs_by_column().map(|x| (x, XxHash3_64::new())).collect();
+            encoding.inputs_by_column().zip(meanings.iter().map(|x| starting_with(x))).collect();
         let bytes = match &features.values {
             Values::F32(values) if !columns.is_empty() => {
                 for rows in values.chunks(ROWS_AT_ONCE * features.width()) {
@@ -80,8 +83,9 @@ impl Identity {
             Values::F32(values) => cast_slice(values),
             Values::F64(values) => cast_slice(values),
         };
-        self.add_digest(&format!("the array x{whose}"), XxHash3_64::oneshot(bytes));
-        self.add(&format!("the scale of x{whose}"), features.scaling.scale);
+        let mut array = starting_with(&meanings[0]);
+        array.write(bytes);
+        self.add_digest(&format!("the array x{whose}"), array.finish());
     }
 
     fn add_settings(&mut self, settings: &Settings) {
@@ -158,4 +162,10 @@ impl Identity {
             false => format!("{name} was {was}, and is now {is}"),
         })
     }
+}
+
+fn starting_with(bytes: &[u8]) -> XxHash3_64 {
+    let mut hasher = XxHash3_64::new();
+    hasher.write(bytes);
+    hasher
 }

@@ -11,6 +11,7 @@ use rushlight_nn::Parameters;
 
 use crate::archive::Named;
 use crate::checkpoint::{self, Description, FORMAT};
+use crate::files::remove_if_there;
 use crate::pupil::{Progress, Pupil};
 use crate::weights::named;
 use crate::{Checkpoint, Error, Hardware, Identity, Result, RunFolder, Scores, Staged};
@@ -79,14 +80,18 @@ impl Keeper {
         self.resumed.as_ref()?.description.members.get(index)
     }
 
-    /// Puts the members from the `first` on back where they were.
+    /// Puts the members from the `first` on back where they were. A new run, which is now sure to start,
+    /// gives up the checkpoint of the one that it replaces.
     pub(crate) fn restore(
         &self,
         first: usize,
         pupils: &mut [Pupil<Scores>],
         steps: &mut [Step],
     ) -> Result<()> {
-        let Some(checkpoint) = &self.resumed else { return Ok(()) };
+        let Some(checkpoint) = &self.resumed else {
+            let replaced = (first == 0).then(|| remove_if_there(&self.path));
+            return replaced.unwrap_or(Ok(())).map_err(|error| Error::file(&self.path, error));
+        };
         (first..)
             .zip(pupils)
             .zip(steps)

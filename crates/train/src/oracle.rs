@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use candle_core::{DType, Tensor as Data};
-use rushlight_data::{Features, Labelled, Samples, Scaling, Target, Values};
+use rushlight_data::{Features, Labelled, Samples, Scaling, Values};
 use rushlight_engine::{Backend, Order};
 
 use crate::examples::upload;
@@ -41,10 +41,7 @@ impl Oracle {
 
     /// The classes, or none if it predicts a number.
     pub fn labels(&self) -> &[String] {
-        match &self.model.encoding.target {
-            Target::Classes { labels, .. } => labels,
-            Target::Number { .. } => &[],
-        }
+        self.model.encoding.target.labels()
     }
 
     /// For a model of a table. Each of the `rows` has a cell for each of the `columns`, spelled as in a file.

@@ -55,7 +55,7 @@ pub struct Progress<V> {
     first_loss: f32,
     /// The epoch with the least validation loss, and that loss.
     best: Option<(usize, f64)>,
-    has_stopped: bool,
+    pub has_stopped: bool,
     failure: Option<Failure>,
 }
 

@@ -9,13 +9,14 @@ use serde_json::Value;
 use twox_hash::XxHash3_64;
 
 use crate::checkpoint::FILE_NAME as CHECKPOINT;
-use crate::files::STAGED_PREFIX;
+use crate::files::{remove_if_there, remove_unfinished};
 use crate::model_file::FILE_NAME as MODEL;
 use crate::{Checkpoint, Epoch, Error, Fitted, History, Identity, Result, Scores, Staged};
 
 const METRICS: &str = "metrics.csv";
 const REPORT: &str = "report.html";
 const RECORD: &str = "run.json";
+const FILES: [&str; 5] = [CHECKPOINT, MODEL, METRICS, REPORT, RECORD];
 const LOCK: &str = ".lock";
 
 /// A folder that is known to be writable, and that no other run has. One that was made for a run that
@@ -97,10 +98,7 @@ impl RunFolder {
         let is_new = !path.exists();
         fs::create_dir_all(path).map_err(|error| unwritable(path, error))?;
         let folder = Self::take(path.to_owned(), is_new)?;
-        match [CHECKPOINT, MODEL, METRICS, REPORT, RECORD]
-            .into_iter()
-            .find(|x| path.join(x).exists())
-        {
+        match FILES.into_iter().find(|x| path.join(x).exists()) {
             _ if force || resume => Ok(folder),
             Some(CHECKPOINT) => Err(Error::file(
                 path,
@@ -119,15 +117,10 @@ impl RunFolder {
             return Err(Error::file(&path, "another run is using it"));
         }
         let folder = Self { path, is_new, _lock: lock };
-        let prepare = || {
-            for entry in fs::read_dir(&folder.path)?.flatten() {
-                if entry.file_name().to_string_lossy().starts_with(STAGED_PREFIX) {
-                    fs::remove_file(entry.path())?;
-                }
-            }
-            Staged::holding(&folder.path.join(MODEL), b"trial").map(drop)
-        };
-        prepare().map_err(|error| unwritable(&folder.path, error))?;
+        let trial = || Staged::holding(&folder.path.join(MODEL), b"trial");
+        remove_unfinished(&folder.path, &FILES)
+            .and_then(|()| trial())
+            .map_err(|error| unwritable(&folder.path, error))?;
         Ok(folder)
     }
 
@@ -136,14 +129,17 @@ impl RunFolder {
         &self.path
     }
 
-    /// What the run with this identity starts from. Without `resume`, any checkpoint is given up.
+    /// What the run with this identity starts from.
     pub fn past(&self, identity: &Identity, Claim { force, resume }: Claim) -> Result<Past> {
         if !resume {
-            self.remove_checkpoint().map_err(|error| unwritable(&self.path, error))?;
             return Ok(Past::Nothing);
         }
         match resumable(&self.path, identity) {
             Err(_) if force && !self.path.join(CHECKPOINT).exists() => Ok(Past::Nothing),
+            Err(Error::File { path, reason }) => Err(Error::file(
+                &path,
+                format!("{reason}; to replace it, give --force without --resume"),
+            )),
             past => past,
         }
     }
@@ -164,14 +160,9 @@ impl RunFolder {
             let files = paths.iter().zip([&record, metrics.as_bytes(), report.as_bytes(), &model]);
             let staged = files.map(|(path, bytes)| Staged::holding(path, bytes));
             staged.collect::<io::Result<Vec<_>>>()?.into_iter().try_for_each(Staged::commit)?;
-            self.remove_checkpoint()
+            remove_if_there(&self.path.join(CHECKPOINT))
         };
         write().map_err(|error| Error::file(&self.path, format!("cannot save the run: {error}")))
-    }
-
-    fn remove_checkpoint(&self) -> io::Result<()> {
-        let path = self.path.join(CHECKPOINT);
-        if path.exists() { fs::remove_file(path) } else { Ok(()) }
     }
 }
 
@@ -201,7 +192,7 @@ fn resumable(folder: &Path, identity: &Identity) -> Result<Past> {
     let record =
         fs::read(folder.join(RECORD)).ok().and_then(|x| serde_json::from_slice::<Record>(&x).ok());
     let Some(Record { identity, model_digest, summary }) = record else {
-        let unknown = "it holds a model, but no record of its run; give --force to replace it";
+        let unknown = "it holds a model, but no record of its run";
         return if folder.join(MODEL).exists() {
             Err(Error::file(folder, unknown))
         } else {

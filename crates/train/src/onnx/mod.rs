@@ -99,8 +99,9 @@ impl Model {
 fn encode(b: &mut Builder, raw: RawInput) -> (Port, Name) {
     match raw {
         RawInput::Numbers { name, shape, scalings, markers, marks_missing } => {
-            // Pixels need no more, but a column's offset may.
-            let is_pixels = shape.len() > 1;
+            // Images are floats, unless they are so far from 0 that rounding would show.
+            let is_near_0 = |x: &Scaling| x.centre.abs() <= 10.0 * x.scale;
+            let is_pixels = shape.len() > 1 && scalings.iter().all(is_near_0);
             let x = if is_pixels { b.cast(&name, Element::Double) } else { name.clone() };
             let x = b.reshape(&x, vec![-1, shape.iter().product::<usize>() as i64]);
             let is_nan = b.op("IsNaN", &[&x]);
