@@ -377,3 +377,17 @@ fn spellings_of_one_number_are_one_class() {
     sandbox.run("train t.csv --out run --epochs 1");
     assert!(sandbox.run("predict run t.csv").0.starts_with("prediction,p_0,p_+1\n"));
 }
+
+#[test]
+fn a_number_that_means_missing_does_so_in_any_notation() {
+    let sandbox = Sandbox::new();
+    let cells = ["-999", "-999.0", "−999", "(999)", "-9.99E+02", "999", "1.5", "-99"];
+    sandbox.write(
+        "t.csv",
+        cells
+            .iter()
+            .zip(0..)
+            .fold("x,y\n".to_owned(), |csv, (x, y)| format!("{csv}{x},{}\n", y % 2)),
+    );
+    assert_eq!(sandbox.json("inspect t.csv --na=-999")["columns"][0]["missing"], 5);
+}

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::cell::{is_missing, matches_marker};
 use crate::error::quoted;
-use crate::number::{Notation, plain};
+use crate::number::{Notation, evident, plain};
 use crate::spellings::Spellings;
 
 /// Some rows of one column.
@@ -91,17 +91,20 @@ impl Column {
         }
     }
 
-    /// Empties the cells that hold one of the user's `markers`.
+    /// Empties the cells that hold one of the user's `markers`, or its number in another notation.
     pub fn blank_out(&mut self, markers: &[String]) {
         if markers.is_empty() {
             return;
         }
+        let values: Vec<_> = markers.iter().filter_map(|marker| plain(marker)).collect();
         if let Some(numbers) = &mut self.numbers {
-            let markers: Vec<_> = markers.iter().filter_map(|marker| plain(marker)).collect();
-            numbers.iter_mut().filter(|x| markers.contains(x)).for_each(|x| *x = f64::NAN);
+            numbers.iter_mut().filter(|x| values.contains(x)).for_each(|x| *x = f64::NAN);
             self.spellings.take();
         } else {
-            let is_marked = |cell| markers.iter().any(|marker| matches_marker(cell, marker));
+            let is_marked = |cell| {
+                markers.iter().any(|marker| matches_marker(cell, marker))
+                    || (!values.is_empty() && evident(cell).is_some_and(|x| values.contains(&x)))
+            };
             let kept: Spellings =
                 self.cells().map(|cell| if is_marked(cell) { "" } else { cell }).collect();
             self.spellings = kept.into();

@@ -141,6 +141,17 @@ pub fn plain(cell: &str) -> Option<f64> {
     cell.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
+/// The cell's number, however it is written, unless that depends on the decimal mark.
+pub fn evident(cell: &str) -> Option<f64> {
+    short(cell, b'.').or_else(|| plain(cell)).or_else(|| {
+        let spelled = Spelled::new(cell).filter(Spelled::has_usual_unit)?;
+        match [Decimal::Point, Decimal::Comma].map(|mark| spelled.value(mark)) {
+            [Some(a), Some(b)] => (a == b).then_some(a),
+            [a, b] => a.or(b),
+        }
+    })
+}
+
 /// A cell taken apart.
 pub struct Spelled<'a> {
     is_negative: bool,

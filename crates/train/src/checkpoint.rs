@@ -1,6 +1,7 @@
 //! `checkpoint.safetensors`: all that a run needs to go on.
 
 use std::path::Path;
+use std::time::Duration;
 
 use candle_core::{Device, Tensor as Data};
 use rushlight_autograd::Variable;
@@ -64,8 +65,8 @@ impl Checkpoint {
     }
 
     /// The time that the run has had.
-    pub fn seconds(&self) -> f64 {
-        self.description.seconds
+    pub fn time_spent(&self) -> Duration {
+        Duration::try_from_secs_f64(self.description.seconds).unwrap_or_default()
     }
 
     /// The epochs that its latest members have finished.

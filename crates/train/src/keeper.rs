@@ -49,7 +49,7 @@ impl Keeper {
     ) -> Result<Self> {
         let (seconds, members) = resumed
             .as_ref()
-            .map_or((0.0, vec![]), |x| (x.seconds(), x.description.members.clone()));
+            .map_or((0.0, vec![]), |x| (x.description.seconds, x.description.members.clone()));
         let tensors =
             resumed.iter().flat_map(|x| (0..members.len()).map(|index| x.tensors_of(index)));
         Ok(Self {
