@@ -65,6 +65,6 @@ impl<'a> Output<'a> {
     }
 }
 
-fn failure(path: &Path) -> String {
+pub fn failure(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rushlight_train::Staged;
 
+use crate::output::failure;
 use crate::terminal::Table;
 
 pub struct Page(String);
@@ -69,19 +70,14 @@ pub struct PageFile {
 
 impl PageFile {
     pub fn reserve(path: &Path) -> Result<Self> {
-        ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
-        let file = Self { path: path.to_owned() };
-        Staged::new(path).with_context(|| file.failure())?;
-        Ok(file)
+        ensure!(!path.is_dir(), "{}: it is a folder", failure(path));
+        Staged::new(path).with_context(|| failure(path))?;
+        Ok(Self { path: path.to_owned() })
     }
 
     /// What the path held is kept until the page is whole.
     pub fn save(self, page: &Page) -> Result<()> {
         let staged = Staged::holding(&self.path, page.html().as_bytes());
-        staged.and_then(Staged::commit).with_context(|| self.failure())
-    }
-
-    fn failure(&self) -> String {
-        format!("cannot write {}", self.path.display())
+        staged.and_then(Staged::commit).with_context(|| failure(&self.path))
     }
 }

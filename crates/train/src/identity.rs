@@ -37,7 +37,7 @@ impl Identity {
         }
         this.add_data("", encoding, data);
         match validation {
-            Validation::Folds => this.add("--validation", None::<f64>),
+            Validation::Folds => {}
             Validation::Share(share) => this.add("--validation", share),
             Validation::Rows(rows) => this.add_data(" of --validation", encoding, rows),
         }

@@ -69,7 +69,9 @@ impl Keeper {
 
     pub(crate) fn keep_front(&mut self, model: &Parameters) -> Result<()> {
         let front = model.at("front");
-        self.resumed.iter().try_for_each(|checkpoint| checkpoint.restore_front(&front))?;
+        if let Some(checkpoint) = &self.resumed {
+            checkpoint.restore_front(&front)?;
+        }
         self.front =
             named(&front)?.into_iter().map(|(name, x)| (format!("front.{name}"), x)).collect();
         Ok(())
@@ -89,8 +91,10 @@ impl Keeper {
         steps: &mut [Step],
     ) -> Result<()> {
         let Some(checkpoint) = &self.resumed else {
-            let replaced = (first == 0).then(|| remove_if_there(&self.path));
-            return replaced.unwrap_or(Ok(())).map_err(|error| Error::file(&self.path, error));
+            if first == 0 {
+                remove_if_there(&self.path).map_err(|error| Error::file(&self.path, error))?;
+            }
+            return Ok(());
         };
         (first..)
             .zip(pupils)

@@ -113,21 +113,16 @@ impl Lessons<'_> {
         };
         let scorer = || {
             let rows = shares.iter().map(|share| share.validation.as_ref()).collect();
-            Scorer::new(
-                &backend.with_precision(Precision::F32),
-                (networks, None),
-                self.target,
-                rows,
-            )
+            Scorer::new(&backend.with_precision(Precision::F32), networks, self.target, rows)
         };
         let (scorer, mut learner) = beside(backend, scorer, learner)?;
         watchers.profile.lap(Stage::Compiling);
 
         let mut pupils: Vec<_> =
             networks.iter().zip(plans).map(|(x, plan)| self.pupil(x, plan)).collect();
-        keeper
-            .iter()
-            .try_for_each(|keeper| keeper.restore(first, &mut pupils, &mut learner.steps))?;
+        if let Some(keeper) = keeper {
+            keeper.restore(first, &mut pupils, &mut learner.steps)?;
+        }
         let mut monitor = Scoring { scorer, settings, first, interrupt: self.interrupt, watchers };
         let histories = epochs::train(backend, learner, pupils, &mut monitor)?;
         let wanted: Vec<_> = histories.iter().map(Result::is_ok).collect();
@@ -180,7 +175,9 @@ impl Monitor for Scoring<'_, '_, '_> {
             let is_due = keeper.is_due() && !is_interrupted;
             if is_due || is_interrupted || !pupils.iter().any(Pupil::is_learning) {
                 keeper.note(self.first, pupils, steps)?;
-                is_due.then(|| keeper.save()).transpose()?;
+                if is_due {
+                    keeper.save()?;
+                }
                 self.lap(Stage::Saving);
             }
         }

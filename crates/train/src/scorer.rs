@@ -6,8 +6,8 @@ use rushlight_data::{Labelled, Outcome, Scaling, Target};
 use rushlight_engine::{Backend, Order};
 
 use crate::examples::upload;
-use crate::judges::{Judges, Panel, Question};
-use crate::{Examples, Predictions, Result, Scores};
+use crate::judges::{Judges, Question};
+use crate::{Examples, Network, Predictions, Result, Scores};
 
 /// Some labelled rows of data that is on a device.
 #[derive(Clone)]
@@ -76,13 +76,13 @@ impl<'a> Scorer<'a> {
     /// Compiles its steps at once.
     pub fn new(
         backend: &Backend,
-        panel: Panel,
+        networks: &[Network],
         target: &'a Target,
         rows: Vec<Option<&'a Rows>>,
     ) -> Result<Self> {
         let longest = rows.iter().flatten().max_by_key(|rows| rows.rows.len());
-        let judges =
-            longest.map(|rows| Judges::compile(backend, panel, rows.scaling, rows.rows.len()));
+        let judges = longest
+            .map(|rows| Judges::compile(backend, (networks, None), rows.scaling, rows.rows.len()));
         Ok(Self { judges: judges.transpose()?, target, rows })
     }
 

@@ -7,7 +7,7 @@ use prost::Message;
 use rushlight_autograd::Tensor;
 use rushlight_data::{RawInput, Scaling, Target};
 use rushlight_nn::{Module, Pass};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::{Error, Model, Network, Result};
 use builder::{Builder, ML_DOMAIN, Name};
@@ -33,19 +33,23 @@ pub struct Onnx {
 #[derive(Serialize)]
 pub struct Port {
     name: String,
-    #[serde(rename = "type", serialize_with = "type_name")]
+    #[serde(rename = "type", serialize_with = "serialize_name")]
     element: Element,
     row_shape: Vec<usize>,
 }
 
-fn type_name<S: serde::Serializer>(element: &Element, serializer: S) -> Result<S::Ok, S::Error> {
-    format!("{element:?}").to_lowercase().serialize(serializer)
+fn type_name(element: Element) -> String {
+    format!("{element:?}").to_lowercase()
+}
+
+fn serialize_name<S: Serializer>(element: &Element, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&type_name(*element))
 }
 
 impl std::fmt::Display for Port {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let sizes: String = self.row_shape.iter().map(|size| format!(", {size}")).collect();
-        write!(f, "{}: {} [rows{sizes}]", self.name, format!("{:?}", self.element).to_lowercase())
+        write!(f, "{}: {} [rows{sizes}]", self.name, type_name(self.element))
     }
 }
 
