@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rushlight::candle::{Device, safetensors};
 
-use crate::command::{Sandbox, number};
+use crate::command::{Sandbox, failed, number};
 use crate::files::{npy, npz, pets};
 use crate::pytorch;
 use crate::support::{assert_close, devices, floats};
@@ -237,4 +237,22 @@ fn help_has_examples_and_completions_and_no_colour_when_asked() {
         help.unwrap().stdout.contains(&0x1b)
     };
     assert!(has_colour("") && !has_colour("1"));
+}
+
+/// A build with MPI finds no launcher behind the variable, and one without cannot look.
+#[test]
+fn one_of_several_ranks_that_cannot_reach_the_others_says_so() {
+    let (sandbox, line) = (Sandbox::new(), "train penguins --recipe plain --epochs 1");
+    for variable in ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"] {
+        let run = |line, count| sandbox.command(line).env(variable, count).output().unwrap();
+        let said = failed(run(line, "4"), 1, "started as one of 4 ranks");
+        assert!(said.contains(if cfg!(feature = "mpi") {
+            "finds no others"
+        } else {
+            "--features mpi"
+        }));
+        assert!(run(line, "1").status.success());
+        assert!(run("train penguins --recipe plain --epochs 1 --alone", "4").status.success());
+    }
+    assert_eq!(sandbox.files("runs").len(), 6);
 }

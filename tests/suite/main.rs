@@ -18,9 +18,12 @@ mod ops;
 mod optimizers;
 mod pytorch;
 mod random_graphs;
+#[cfg(all(unix, feature = "mpi"))]
+mod ranks;
 mod recipe;
 #[cfg(unix)]
 mod resume;
+mod shares;
 mod steps;
 mod stored;
 mod streams;

@@ -3,15 +3,20 @@
 use rushlight::candle::Tensor as Data;
 use rushlight::nn::{Activation, Mlp, Module, Optimizer, Parameters, Pass, loss};
 use rushlight::{Backend, Order, Step, Tensor, grad};
+use rushlight_autograd::ranks::{AllReduce, sum_over_ranks};
+use rushlight_engine::Updates;
 
 use crate::support::{floats, noise};
 
 pub struct Network {
     pub parameters: Parameters,
     pub loss: Tensor,
+    model: Mlp,
     batch: usize,
     x: Data,
     y: Data,
+    /// Its rank, if it takes only a share of each batch.
+    share: Option<(usize, AllReduce)>,
 }
 
 impl Network {
@@ -24,7 +29,28 @@ impl Network {
             1 => loss::cross_entropy(&output, &input("y", &y)),
             _ => loss::mse(&output, &input("y", &y)),
         };
-        Self { parameters, loss, batch, x, y }
+        Self { parameters, loss, model: model.clone(), batch, x, y, share: None }
+    }
+
+    pub fn shared(self, (rank, ranks): (usize, usize), all_reduce: AllReduce) -> Self {
+        let own =
+            Self::new(&self.model, self.parameters, self.batch.div_ceil(ranks), self.x, self.y);
+        Self { batch: self.batch, share: Some((rank, all_reduce)), ..own }
+    }
+
+    /// The gradients and then the loss, of the whole batch.
+    fn sums(&self) -> Vec<Tensor> {
+        let mut parts = grad(&self.loss, self.parameters.all().iter().map(|x| &**x)).unwrap();
+        parts.push(self.loss.clone());
+        if self.share.is_some() { sum_over_ranks(&parts) } else { parts }
+    }
+
+    fn step(&self, backend: &Backend, graph: (Vec<Tensor>, Updates)) -> Step {
+        match &self.share {
+            Some((rank, sum)) => Step::compile_share(backend, &graph, (*rank, self.batch), sum),
+            None => Step::compile(backend, &graph.0, &graph.1),
+        }
+        .unwrap()
     }
 
     /// On random rows that make two batches and a short one. One output means regression.
@@ -44,14 +70,17 @@ impl Network {
 
     /// The gradients on the first batch.
     pub fn gradients(&self, backend: &Backend) -> Vec<Data> {
-        let gradients = grad(&self.loss, self.parameters.all().iter().map(|x| &**x)).unwrap();
-        let mut step = Step::compile(backend, &gradients, &[]).unwrap();
+        let mut gradients = self.sums();
+        gradients.pop();
+        let mut step = self.step(backend, (gradients, vec![]));
         self.run(&mut step, backend, self.batch).iter().map(|x| x.squeeze(0).unwrap()).collect()
     }
 
     pub fn compile(&self, backend: &Backend, optimizer: &dyn Optimizer) -> Step {
-        let updates = optimizer.minimize(&self.loss, &self.parameters).unwrap();
-        Step::compile(backend, std::slice::from_ref(&self.loss), &updates).unwrap()
+        let mut sums = self.sums();
+        let loss = sums.pop().unwrap();
+        let gradients: Vec<_> = self.parameters.all().into_iter().zip(sums).collect();
+        self.step(backend, (vec![loss], optimizer.updates(&gradients).unwrap()))
     }
 
     /// The losses of `steps` steps, going round the rows in order.

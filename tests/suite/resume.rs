@@ -17,7 +17,7 @@ const RUNS: [&str; 4] = [
     "diabetes --recipe plain --hidden 16 --sweep 70 --epochs 12 --optimizer sgd --lr 0.3",
     "digits --recipe plain --validation 0 --optimizer muon --clip 1 --hidden 32 --epochs 8",
 ];
-const CHECKPOINT: &str = "run/checkpoint.safetensors";
+pub const CHECKPOINT: &str = "run/checkpoint.safetensors";
 /// Long enough to be stopped, however fast the machine is.
 const ENDLESS: &str = "train pets.csv --recipe plain --epochs 100000000 --checkpoint-every 0.01";
 
@@ -53,7 +53,7 @@ fn with_pets() -> Sandbox {
 }
 
 /// The model, and the metrics without their seconds.
-fn results(sandbox: &Sandbox) -> (Vec<u8>, Vec<String>) {
+pub fn results(sandbox: &Sandbox) -> (Vec<u8>, Vec<String>) {
     let metrics = String::from_utf8(sandbox.read("run/metrics.csv")).unwrap();
     let timeless =
         |line: &str| line.split(',').enumerate().filter(|x| x.0 != 2).map(|x| x.1).collect();

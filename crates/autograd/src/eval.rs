@@ -6,10 +6,11 @@ use candle_core::{DType, Device, Tensor as Value};
 
 use crate::graph::{NodeId, Op, Primitive, Reduction, topological_order};
 use crate::random::Key;
+use crate::ranks::AllReduce;
 use crate::{Error, Precision, Result, Tensor};
 
 /// All that a graph reads besides its constants and variables.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Moment {
     /// The seed of random tensors.
     pub seed: u64,
@@ -17,6 +18,10 @@ pub struct Moment {
     pub step: u64,
     /// The number of rows of the batch that hold data.
     pub live_rows: usize,
+    /// The row of the batch at which this rank's share starts.
+    pub first_row: usize,
+    /// The way to the other ranks, if there are any.
+    pub all_reduce: Option<AllReduce>,
     /// The batch of each input, by name.
     pub inputs: HashMap<String, Value>,
 }
@@ -83,7 +88,8 @@ impl Evaluator {
 
     fn compute(&self, tensor: &Tensor, x: &[&Value], moment: &Moment) -> Result<Value> {
         let shape = tensor.shape();
-        let positions = (0..tensor.element_count()).map(|position| position as u32);
+        let first = tensor.0.first_position(moment.first_row);
+        let positions = (first..first + tensor.element_count()).map(|position| position as u32);
         let from_host = |values: Value| self.adopt(&values.reshape(shape)?);
         let scalar = |value: f64| from_host(Value::new(value, &Device::Cpu)?);
         Ok(match &tensor.0.op {
@@ -118,6 +124,13 @@ impl Evaluator {
             Op::Transpose(a, b) => x[0].transpose(*a, *b)?,
             Op::Broadcast => x[0].broadcast_as(shape)?,
             Op::Detach | Op::Custom(_) | Op::Update(_) => x[0].clone(),
+            Op::SumOverRanks(index) => {
+                let Some(all_reduce) = &moment.all_reduce else { return Ok(x[*index].clone()) };
+                let own = x[*index].to_dtype(DType::F32)?.flatten_all()?.to_vec1()?;
+                let mut sums = vec![0.0; own.len()];
+                all_reduce(&own, &mut sums);
+                from_host(Value::new(sums, &Device::Cpu)?)?
+            }
             Op::Slice { axis, start } => x[0].narrow(*axis, *start, shape[*axis])?,
             Op::Concat(axis) => Value::cat(x, *axis)?,
             Op::Lookup => {

@@ -91,6 +91,7 @@ fn rule(y: &Tensor, index: usize, g: &Tensor) -> Option<Tensor> {
         | Op::Update(_)
         | Op::Custom(_)
         | Op::Detach
+        | Op::SumOverRanks(_)
         | Op::Invalid(_)
         | Op::Literal(_)
         | Op::Stored(_)

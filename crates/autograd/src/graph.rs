@@ -91,6 +91,8 @@ pub enum Op {
     Custom(Rule),
     /// The first input. A step that computes it also sets this variable to the second.
     Update(Variable),
+    /// The input with this index, summed over all [ranks](crate::ranks). The others travel with it.
+    SumOverRanks(usize),
 }
 
 /// From the arguments of a function, its result and the result's gradient, to the arguments' gradients.
@@ -147,6 +149,12 @@ impl Node {
     /// Whether `axis` counts the rows of the batch.
     pub fn is_batch_axis(&self, axis: usize) -> bool {
         self.axes.get(axis).is_some_and(|axis| axis.batch)
+    }
+
+    /// The row-major position of its first element, if its batch axis starts at this row.
+    pub fn first_position(&self, first_row: usize) -> usize {
+        let batch_axis = self.axes.iter().position(|axis| axis.batch);
+        batch_axis.map_or(0, |axis| first_row * self.shape[axis + 1..].iter().product::<usize>())
     }
 
     /// Where a constant or a variable keeps its value.

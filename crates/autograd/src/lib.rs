@@ -22,6 +22,7 @@ mod pointwise;
 mod precision;
 mod product;
 pub mod random;
+pub mod ranks;
 mod reduce;
 mod slot;
 mod tensor;

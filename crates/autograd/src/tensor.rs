@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use candle_core::{DType, Device, WithDType};
 
+use crate::axes::or_carry;
 use crate::graph::{Axis, Node, NodeId, Op, Rule, Slot};
 use crate::{Error, Evaluator, Moment, Precision, Result, Variable};
 
@@ -66,6 +67,12 @@ impl Tensor {
     #[track_caller]
     pub fn random(shape: &[usize], stream: u32) -> Self {
         Self::leaf(Op::Random(stream), shape)
+    }
+
+    /// [`random`](Self::random) numbers in this tensor's shape, and with its batch axis.
+    pub fn random_like(&self, stream: u32) -> Self {
+        or_carry!(self.check());
+        Self::record(Op::Random(stream), &[], self.0.axes.clone())
     }
 
     /// The number of steps taken before the present one.

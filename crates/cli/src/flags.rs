@@ -4,13 +4,12 @@ use std::mem::discriminant;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rushlight_autograd::Precision;
 use rushlight_engine::{Backend, DeviceChoice, Executor, Result, devices};
 use rushlight_nn::Activation;
-use rushlight_train::{Demand, Distance, Hardware, OptimizerKind, Settings};
+use rushlight_train::{Demand, Distance, Hardware, OptimizerKind, Ranks, Settings};
 
 use crate::terminal;
 
@@ -31,9 +30,20 @@ pub struct BackendFlags {
     /// [default: fused, where the device has it]
     #[arg(long, global = true, value_parser = one_of(EXECUTORS))]
     executor: Option<Executor>,
+    #[arg(skip = Ranks::ALONE)]
+    ranks: Ranks,
 }
 
 impl BackendFlags {
+    /// For one of several ranks, which takes the GPU of its local rank and its share of the cores.
+    pub fn among(&self, ranks: Ranks) -> Self {
+        let cores = std::thread::available_parallelism().ok().filter(|_| ranks.sharing_cores > 1);
+        let share = |cores: NonZeroUsize| {
+            NonZeroUsize::new(cores.get() / ranks.sharing_cores).unwrap_or(NonZeroUsize::MIN)
+        };
+        Self { threads: self.threads.or(cores.map(share)), ranks, ..*self }
+    }
+
     /// Under `auto`, a GPU if there is one.
     pub fn open(&self) -> Result<Backend> {
         self.open_as(self.device)
@@ -54,7 +64,8 @@ impl BackendFlags {
             return self.open();
         }
         let cpu = self.open_as(DeviceChoice::Cpu)?;
-        let (on_cpu, on_gpu) = (demand.cpu_seconds(cpu.threads()), demand.gpu_seconds());
+        let (on_cpu, on_gpu) =
+            (demand.cpu_seconds(cpu.threads() * self.ranks.count), demand.gpu_seconds());
         // Even asking whether there is a GPU takes longer than a small job.
         let backend = if on_cpu <= on_gpu { cpu } else { self.open()? };
         let is_missing = on_cpu > on_gpu && backend.device().is_cpu();
@@ -81,9 +92,7 @@ impl BackendFlags {
             executor: self.executor.or(executor),
             ..*self
         };
-        let opened =
-            flags.open_as(if self.device == DeviceChoice::Auto { device } else { self.device });
-        opened.context("cannot go on where the run was; --device moves it")
+        Ok(flags.open_as(if self.device == DeviceChoice::Auto { device } else { self.device })?)
     }
 
     /// Under `auto`, every device. They are as for training.
@@ -108,7 +117,8 @@ impl BackendFlags {
     }
 
     fn open_as(&self, device: DeviceChoice) -> Result<Backend> {
-        let backend = Backend::new(device)?.with_precision(self.precision.unwrap_or_default());
+        let backend = Backend::new(device.shifted(self.ranks.local_rank))?;
+        let backend = backend.with_precision(self.precision.unwrap_or_default());
         let backend = backend.with_executor(self.executor.unwrap_or(backend.executor()))?;
         Ok(self.threads.map_or(backend.clone(), |threads| backend.with_threads(threads.get())))
     }

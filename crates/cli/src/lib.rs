@@ -119,11 +119,9 @@ pub fn main() -> ExitCode {
     }));
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if matches!(error.downcast_ref(), Some(rushlight_train::Error::Interrupted)) => {
-            signals::INTERRUPTED.into()
-        }
+        Err(error) if signals::is_interruption(&error) => signals::INTERRUPTED.into(),
         Err(error) => {
-            terminal::note(&format!("error: {error:#}"));
+            terminal::error(&error);
             ExitCode::FAILURE
         }
     }

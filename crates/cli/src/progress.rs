@@ -49,6 +49,7 @@ pub fn locate(data: &Path) -> Result<Source> {
 
 pub struct Training<'a> {
     backend: &'a Backend,
+    ranks: usize,
     bar: ProgressBar,
     start: Instant,
     members: usize,
@@ -61,9 +62,10 @@ pub struct Training<'a> {
 }
 
 impl<'a> Training<'a> {
-    pub fn new(backend: &'a Backend, members: usize) -> Self {
+    pub fn new(backend: &'a Backend, ranks: usize, members: usize) -> Self {
         Self {
             backend,
+            ranks,
             bar: bar("{msg} {wide_bar}"),
             start: Instant::now(),
             members,
@@ -86,6 +88,7 @@ impl<'a> Training<'a> {
                 note(&format!(
                     "training on {device} in {precision}: {members}{epochs} epochs of {rows} rows, {batch} a batch"
                 ));
+                self.division(batch).inspect(|line| note(line));
                 (self.epochs, self.start) = (epochs, Instant::now());
                 self.bar
                     .set_length((rows as u64 * self.members as u64).saturating_mul(epochs as u64));
@@ -105,6 +108,22 @@ impl<'a> Training<'a> {
                 }
             }
         }
+    }
+
+    /// What each rank does, if there are several.
+    fn division(&self, batch: usize) -> Option<String> {
+        let Self { backend, ranks, members, .. } = *self;
+        let work = match members {
+            1 => format!("each takes up to {} rows of a batch", batch.div_ceil(ranks)),
+            _ if members < ranks => format!("only {members} of them get a member"),
+            _ => format!("each trains up to {} of the members", members.div_ceil(ranks)),
+        };
+        let threads = match backend.threads() {
+            _ if !backend.device().is_cpu() => String::new(),
+            1 => " of 1 thread".to_owned(),
+            threads => format!(" of {threads} threads"),
+        };
+        (ranks > 1).then(|| format!("{ranks} ranks{threads}: {work}"))
     }
 
     fn skip(&mut self, rows: u64) {

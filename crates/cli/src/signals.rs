@@ -21,6 +21,15 @@ pub fn exit_on_any() -> io::Result<()> {
     [SIGINT, SIGTERM].into_iter().try_for_each(|signal| register(signal).map(drop))
 }
 
+/// Undoes [`pass_to`].
+pub fn exit_again() {
+    EXITS.store(true, Ordering::Relaxed);
+}
+
+pub fn is_interruption(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(rushlight_train::Error::Interrupted))
+}
+
 /// From now on a signal only sets `interrupt`, until a second has passed since the first: launchers
 /// often send one to the process and another to its group. After that, Ctrl-C ends the process.
 pub fn pass_to(interrupt: &Arc<AtomicBool>) -> io::Result<()> {

@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rushlight_engine::Backend;
-use rushlight_train::{Entry, Fitted, History, Scores, Verdict};
+use rushlight_train::{Entry, Fitted, Hardware, History, Scores, Verdict};
 use serde::Serialize;
 
 use crate::profile::Times;
@@ -13,9 +12,9 @@ use crate::terminal::{self, Table, figure};
 #[derive(Serialize)]
 pub struct Summary<'a> {
     pub run: String,
-    pub device: String,
-    pub precision: String,
-    pub executor: String,
+    #[serde(flatten)]
+    pub hardware: Hardware,
+    pub ranks: usize,
     pub members: usize,
     /// This and the next three are medians over the members.
     pub epochs: usize,
@@ -35,7 +34,7 @@ pub struct Summary<'a> {
 impl<'a> Summary<'a> {
     pub fn new(
         run: &Path,
-        backend: &Backend,
+        (hardware, ranks): (Hardware, usize),
         Fitted { histories, verdict, leaderboard, .. }: &'a Fitted,
         test: Option<Scores>,
         time: Duration,
@@ -47,9 +46,8 @@ impl<'a> Summary<'a> {
         };
         Self {
             run: run.display().to_string(),
-            device: backend.device_name(),
-            precision: backend.precision().to_string(),
-            executor: backend.executor().to_string(),
+            hardware,
+            ranks,
             members: histories.len(),
             epochs: median(|x| x.epochs.len() as f64) as usize,
             kept_epoch: median(|x| x.kept.number as f64) as usize,

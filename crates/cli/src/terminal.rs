@@ -1,8 +1,11 @@
 //! Writing for people. Text from users' files passes through here, and stays text.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rushlight_train::Scores;
+
+static IS_MUTED: AtomicBool = AtomicBool::new(false);
 
 /// `text` with its control characters spelled out, so that a terminal obeys none of them.
 pub fn printable(text: &str) -> String {
@@ -17,7 +20,18 @@ pub fn printable(text: &str) -> String {
 
 /// A line on standard error. A run is worth finishing even if nobody is reading that.
 pub fn note(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", printable(line));
+    if !IS_MUTED.load(Ordering::Relaxed) {
+        let _ = writeln!(io::stderr(), "{}", printable(line));
+    }
+}
+
+pub fn error(error: &anyhow::Error) {
+    note(&format!("error: {error:#}"));
+}
+
+/// Sets whether notes are dropped, because another rank is giving the same ones.
+pub fn mute(is_muted: bool) {
+    IS_MUTED.store(is_muted, Ordering::Relaxed);
 }
 
 /// Runs `work` and prints the notes that it leaves, unless it fails.

@@ -31,6 +31,9 @@ pub struct Backend {
     executor: Executor,
     precision: Precision,
     threads: usize,
+    /// The number that plans are made for, if not that of the members that are compiled together.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    pub(crate) planned_members: Option<usize>,
 }
 
 impl Backend {
@@ -40,7 +43,8 @@ impl Backend {
         let name = devices::resolve(choice);
         let device = devices::open(name)?;
         let executor = if devices::can_fuse(&device)? { Executor::Fused } else { Executor::Candle };
-        Ok(Self { name, device, executor, precision: Precision::F32, threads: devices::cores() })
+        let (precision, threads) = (Precision::F32, devices::cores());
+        Ok(Self { name, device, executor, precision, threads, planned_members: None })
     }
 
     /// The same device with another executor, if it has that one.
@@ -60,6 +64,13 @@ impl Backend {
     /// The same device and executor at another precision.
     pub fn with_precision(&self, precision: Precision) -> Self {
         Self { precision, ..self.clone() }
+    }
+
+    /// The same, with plans made for so many members however many are compiled together. On a GPU their
+    /// number helps to choose tiles, and so a member's bits.
+    #[doc(hidden)]
+    pub fn planning_for(&self, members: usize) -> Self {
+        Self { planned_members: Some(members), ..self.clone() }
     }
 
     /// The candle device, on which data is best kept.

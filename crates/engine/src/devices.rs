@@ -26,6 +26,16 @@ pub enum DeviceChoice {
     Metal(usize),
 }
 
+impl DeviceChoice {
+    /// The CUDA device so many places after this one, going round. Any other choice stays as it is.
+    #[doc(hidden)]
+    pub fn shifted(self, places: usize) -> Self {
+        let Self::Cuda(first) = self else { return self };
+        let count = cuda_devices().map_or(0, |found| found.len());
+        if first < count { Self::Cuda((first + places) % count) } else { self }
+    }
+}
+
 impl FromStr for DeviceChoice {
     type Err = String;
 

@@ -1,5 +1,7 @@
 //! A step's graph, checked, with its inputs and its state listed.
 
+use std::ops::Range;
+
 use rushlight_autograd::graph::{Node, Op, topological_order};
 use rushlight_autograd::{Tensor, Variable};
 
@@ -15,11 +17,32 @@ pub struct StepGraph {
     pub order: Vec<Tensor>,
     /// The rows of every input, or 1 if there is none.
     pub batch: usize,
+    pub window: Window,
     pub inputs: Vec<Input>,
     /// The constants and variables.
     pub stored: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
     pub updates: Vec<Update>,
+}
+
+/// Where a step's own rows lie among those that all ranks take in that step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub first_row: usize,
+    pub whole_batch: usize,
+}
+
+impl Window {
+    /// The places in an order of so many `rows` that all ranks take in this step.
+    pub fn live_rows(self, step: usize, rows: usize) -> Range<usize> {
+        step * self.whole_batch..rows.min((step + 1) * self.whole_batch)
+    }
+
+    /// Those of `live` that a step of this `batch` reads. If none is its own, it has the last, masked.
+    pub fn own_rows(self, live: Range<usize>, batch: usize) -> Range<usize> {
+        let first = (live.start + self.first_row).min(live.end - 1);
+        first..live.end.min(first + batch)
+    }
 }
 
 pub struct Input {
@@ -57,7 +80,25 @@ impl StepGraph {
         });
         let updates =
             check_updates(&updates.iter().cloned().chain(effects).collect::<Vec<_>>(), &stored)?;
-        Ok(Self { order, batch, inputs, stored, outputs: outputs.to_vec(), updates })
+        check_one_exchange(&order)?;
+        let (window, outputs) = (Window { first_row: 0, whole_batch: batch }, outputs.to_vec());
+        Ok(Self { order, batch, window, inputs, stored, outputs, updates })
+    }
+
+    /// This graph, for the `rank`th share of each batch of `whole_batch` rows.
+    pub fn shared(self, rank: usize, whole_batch: usize) -> Result<Self> {
+        if !(1..=LARGEST_BATCH).contains(&whole_batch) {
+            return mismatch(format!("a batch holds up to 2^24 rows, not {whole_batch}"));
+        }
+        if self.outputs.iter().any(|output| Node::of(output).is_batch_axis(0)) {
+            return mismatch("a step that ranks share cannot output rows".to_owned());
+        }
+        Ok(Self { window: Window { first_row: rank * self.batch, whole_batch }, ..self })
+    }
+
+    /// Those that it takes to go through so many rows.
+    pub fn steps(&self, rows: usize) -> usize {
+        rows.div_ceil(self.window.whole_batch)
     }
 
     pub fn is_updated(&self, stored: usize) -> bool {
@@ -69,7 +110,7 @@ impl StepGraph {
     pub fn run_shape(&self, output: &Tensor, rows: usize) -> Vec<usize> {
         match Node::of(output).is_batch_axis(0) {
             true => [&[rows], &output.shape()[1..]].concat(),
-            false => [&[rows.div_ceil(self.batch)], output.shape()].concat(),
+            false => [&[self.steps(rows)], output.shape()].concat(),
         }
     }
 }
@@ -90,6 +131,18 @@ fn inputs(order: &[Tensor]) -> Result<Vec<Input>> {
         inputs.push(Input { name: name.clone(), tensor: tensor.clone() });
     }
     Ok(inputs)
+}
+
+/// Executors lay the parts of an exchange end to end, which they can do for only one.
+fn check_one_exchange(order: &[Tensor]) -> Result<()> {
+    let sums = order.iter().map(Node::of).filter(|node| matches!(node.op, Op::SumOverRanks(_)));
+    let mut parts = sums.map(|sum| sum.inputs.iter().map(|x| Node::of(x).id()).collect::<Vec<_>>());
+    match parts.next() {
+        Some(first) if parts.any(|other| other != first) => {
+            mismatch("a step can sum over ranks only once".to_owned())
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_updates(updates: &[(Variable, Tensor)], stored: &[Tensor]) -> Result<Vec<Update>> {

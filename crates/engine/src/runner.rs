@@ -1,6 +1,7 @@
 //! What a step asks of a fused executor.
 
 use candle_core::Tensor;
+use rushlight_autograd::ranks::AllReduce;
 
 use crate::Result;
 
@@ -28,4 +29,6 @@ pub struct Run {
     pub seed: u64,
     /// The number of steps taken before this run.
     pub first_step: u64,
+    /// For the plan's exchange.
+    pub all_reduce: AllReduce,
 }

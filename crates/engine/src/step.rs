@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::sync::Arc;
 
 use candle_core::{DType, Tensor as Data};
 use rushlight_autograd::graph::Node;
+use rushlight_autograd::ranks::AllReduce;
 use rushlight_autograd::{Tensor, Variable};
 
 use crate::fused::Fused;
@@ -29,6 +31,7 @@ pub struct Step {
     engine: Engine,
     seed: u64,
     steps_taken: u64,
+    all_reduce: AllReduce,
 }
 
 enum Engine {
@@ -53,7 +56,28 @@ impl Step {
         members: &[(Vec<Tensor>, Updates)],
     ) -> Result<Vec<Self>> {
         let graphs = members.iter().map(|(outputs, updates)| StepGraph::new(outputs, updates));
-        let graphs = graphs.collect::<Result<Vec<_>>>()?;
+        let alone: AllReduce = Arc::new(|own, sums| sums.copy_from_slice(own));
+        Self::of_graphs(backend, graphs.collect::<Result<_>>()?, &alone)
+    }
+
+    /// A step that takes the `rank`th share of each batch of `whole_batch` rows. Its inputs have the rows
+    /// of one share. All ranks must run it together, on the same order.
+    #[doc(hidden)]
+    pub fn compile_share(
+        backend: &Backend,
+        (outputs, updates): &(Vec<Tensor>, Updates),
+        (rank, whole_batch): (usize, usize),
+        all_reduce: &AllReduce,
+    ) -> Result<Self> {
+        let graph = StepGraph::new(outputs, updates)?.shared(rank, whole_batch)?;
+        Ok(Self::of_graphs(backend, vec![graph], all_reduce)?.remove(0))
+    }
+
+    fn of_graphs(
+        backend: &Backend,
+        graphs: Vec<StepGraph>,
+        all_reduce: &AllReduce,
+    ) -> Result<Vec<Self>> {
         let mut seen = HashSet::new();
         let mut updated = graphs.iter().flat_map(|graph| &graph.updates).map(|x| &x.variable);
         if let Some(twice) = updated.find(|variable| !seen.insert(Node::of(variable).id())) {
@@ -74,6 +98,7 @@ impl Step {
             engine,
             seed: 0,
             steps_taken: 0,
+            all_reduce: all_reduce.clone(),
         };
         Ok(graphs.into_iter().zip(engines).map(step).collect())
     }
@@ -179,9 +204,10 @@ impl Step {
                 .collect::<Result<_, _>>()?,
             order: order.rows.to_device(self.backend.device())?,
             output_shapes: graph.outputs.iter().map(|x| graph.run_shape(x, rows)).collect(),
-            steps: rows.div_ceil(graph.batch),
+            steps: graph.steps(rows),
             seed: self.seed,
             first_step: self.steps_taken,
+            all_reduce: self.all_reduce.clone(),
         })
     }
 
@@ -209,8 +235,9 @@ impl Step {
         &self.backend
     }
 
+    /// The rows of an order that each step uses up.
     pub(crate) fn batch(&self) -> usize {
-        self.graph.batch
+        self.graph.window.whole_batch
     }
 }
 

@@ -29,12 +29,19 @@ impl Unfused {
     }
 
     fn step(&self, graph: &StepGraph, run: &Run, index: usize) -> Result<Vec<Tensor>> {
-        let (batch, first) = (graph.batch, index * graph.batch);
-        let live_rows = batch.min(run.order.elem_count() - first);
+        let live = graph.window.live_rows(index, run.order.elem_count());
+        let (live_rows, own) = (live.len(), graph.window.own_rows(live, graph.batch));
         // A short batch repeats its last row, so that the rows without data stay harmless.
-        let rows = run.order.narrow(0, first, live_rows)?.pad_with_same(0, 0, batch - live_rows)?;
-        let step = run.first_step + index as u64;
-        let mut moment = Moment { seed: run.seed, step, live_rows, ..Moment::default() };
+        let rows = run.order.narrow(0, own.start, own.len())?;
+        let rows = rows.pad_with_same(0, 0, graph.batch - own.len())?;
+        let mut moment = Moment {
+            seed: run.seed,
+            step: run.first_step + index as u64,
+            live_rows,
+            first_row: graph.window.first_row,
+            all_reduce: Some(run.all_reduce.clone()),
+            ..Moment::default()
+        };
         for (input, data) in graph.inputs.iter().zip(&run.data) {
             moment.inputs.insert(input.name.clone(), data.index_select(&rows, 0)?);
         }

@@ -41,7 +41,16 @@ impl Pass {
     /// Uniform numbers in [0, 1), fresh at each step and independent of this pass's others.
     #[track_caller]
     pub fn random(&mut self, shape: &[usize]) -> Tensor {
+        Tensor::random(shape, self.next_stream())
+    }
+
+    /// Likewise, in the shape of `x` and with its batch axis.
+    pub fn random_like(&mut self, x: &Tensor) -> Tensor {
+        x.random_like(self.next_stream())
+    }
+
+    fn next_stream(&mut self) -> u32 {
         self.streams_taken += 1;
-        Tensor::random(shape, self.streams_taken - 1)
+        self.streams_taken - 1
     }
 }

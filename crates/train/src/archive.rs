@@ -58,7 +58,7 @@ fn checksum(fields: &Map<String, Value>, mut tensors: Vec<(&str, impl View)>) ->
 
 /// A safetensors file, in memory.
 pub struct Archive {
-    path: PathBuf,
+    pub path: PathBuf,
     pub bytes: Vec<u8>,
 }
 

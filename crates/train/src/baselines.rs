@@ -6,6 +6,7 @@ use rushlight_data::{Encoding, Outcome, Target};
 use rushlight_engine::Backend;
 
 use crate::members::{Lessons, Share, Watchers};
+use crate::ranks::Division;
 use crate::verdict::{pooled, with_targets};
 use crate::{Error, Network, Predictions, Profile, Result, Scores, Settings};
 
@@ -63,11 +64,13 @@ impl Linear {
             report: &mut |_| {},
             keeper: None,
         };
-        let trained = lessons.train(backend, (&networks, shares), &settings, nobody);
-        let trained = match trained.and_then(|x| x.into_iter().collect::<Result<Vec<_>>>()) {
-            Err(Error::Diverged { .. }) => return Ok(None),
-            other => other?,
-        };
+        let alone = Lessons { division: Division::ALONE, ..*lessons };
+        let trained = alone.train(backend, (&networks, shares), &settings, nobody);
+        let trained =
+            match trained.and_then(|x| Ok(x.into_iter().collect::<Result<Vec<_>, _>>()?)) {
+                Err(Error::Diverged { .. }) => return Ok(None),
+                other => other?,
+            };
         let weights = networks[0].parameters.all()[0].value()?.abs()?.max(0)?.to_vec1::<f32>()?;
         let least = TELLING_WEIGHT * weights.iter().copied().fold(0.0, f32::max);
         let columns = encoding.inputs_by_column();

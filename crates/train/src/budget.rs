@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rushlight_engine::Backend;
 
 use crate::learner::cycled;
-use crate::members::Share;
+use crate::ranks::Division;
 use crate::{Examples, Learner, Network, Result, Settings};
 
 /// The share of their time that members plan to spend in steps and validation.
@@ -18,44 +18,43 @@ const LONGEST_TRIAL: Duration = Duration::from_millis(50);
 /// With too little time for so many epochs, they take fewer rows, so that they can stop near the deadline.
 const FEWEST_EPOCHS: usize = 3;
 
-/// Cuts each member's epochs and rows down to those that all can be trained on by the `deadline`.
-pub fn shorten(
-    plans: &mut [(Settings, Vec<u32>)],
-    backend: &Backend,
-    (networks, shares): (&[Network], &[Share]),
+/// A member's settings, and the rows that it trains on.
+pub type Plan = (Settings, Vec<u32>);
+
+/// The steps that each of these members can take by the `deadline`, at the pace of the slowest rank.
+pub fn affordable_steps(
+    (backend, division): (&Backend, Division),
+    (networks, plans): (&[Network], &[Plan]),
     examples: &Examples,
     deadline: Instant,
-) -> Result<()> {
-    let twins = networks.iter().zip(&*plans).map(|(network, plan)| network.twin(&plan.0));
+) -> Result<f64> {
+    let twins = networks.iter().zip(plans).map(|(network, plan)| network.twin(&plan.0));
     let twins = twins.collect::<Result<Vec<_>>>()?;
     let members =
-        twins.iter().zip(&*plans).map(|(twin, (settings, rows))| (twin, settings, rows.len()));
-    let mut learner = Learner::new(backend, examples, members)?;
-    let left = || deadline.saturating_duration_since(Instant::now());
+        twins.iter().zip(plans).map(|(twin, (settings, rows))| (twin, settings, rows.len()));
+    let mut learner = Learner::shared(backend, examples, members, division.by_rows())?;
     let mut time = |steps: usize| -> Result<_> {
-        let order = |(settings, rows): &(Settings, Vec<u32>)| {
+        let order = |(settings, rows): &Plan| {
             cycled(rows, (settings.course_for(rows.len()).0, steps), backend).map(Some)
         };
         let (orders, start) =
             (plans.iter().map(order).collect::<Result<Vec<_>>>()?, Instant::now());
         learner.learn(&orders)?;
-        Ok(start.elapsed())
+        let own = (start.elapsed(), deadline.saturating_duration_since(Instant::now()));
+        let all = division.ranks.pooled(vec![own]).into_iter();
+        Ok(all.fold(own, |(spent, left), other| (spent.max(other.0), left.min(other.1))))
     };
     // The first step also loads the weights.
-    let (mut taken, mut spent) = (1, time(1).and_then(|_| time(1))?);
-    while spent < left().mul_f64(IN_TRIAL / 2.0).min(LONGEST_TRIAL) {
+    let (mut taken, (mut spent, mut left)) = (1, time(1).and_then(|_| time(1))?);
+    while spent < left.mul_f64(IN_TRIAL / 2.0).min(LONGEST_TRIAL) {
         taken *= 2;
-        spent = time(taken)?;
+        (spent, left) = time(taken)?;
     }
-    let steps = left().div_duration_f64(spent) * IN_STEPS * taken as f64;
-    for (plan, share) in plans.iter_mut().zip(shares) {
-        shorten_one(plan, share.validation.as_ref().map_or(0, |rows| rows.targets.len()), steps);
-    }
-    Ok(())
+    Ok(left.div_duration_f64(spent) * IN_STEPS * taken as f64)
 }
 
-/// To what takes the time of so many `steps`.
-fn shorten_one(plan: &mut (Settings, Vec<u32>), validation_rows: usize, steps: f64) {
+/// Cuts a member's epochs and rows down to what takes the time of so many `steps`.
+pub fn shorten(plan: &mut Plan, validation_rows: usize, steps: f64) {
     let (settings, rows) = &*plan;
     let ((batch, epochs, _), scoring) =
         (settings.course_for(rows.len()), validation_rows / SCORED_PER_TRAINED);
@@ -68,10 +67,7 @@ fn shorten_one(plan: &mut (Settings, Vec<u32>), validation_rows: usize, steps: f
 }
 
 /// To so many rows from all over, a batch and epochs.
-pub fn cut(
-    (settings, rows): &mut (Settings, Vec<u32>),
-    (kept, batch, epochs): (usize, usize, usize),
-) {
+pub fn cut((settings, rows): &mut Plan, (kept, batch, epochs): (usize, usize, usize)) {
     let kept = kept.clamp(1, rows.len());
     *rows = (0..kept).map(|at| rows[at * rows.len() / kept]).collect();
     (settings.batch, settings.epochs) = (Some(batch), Some(epochs));

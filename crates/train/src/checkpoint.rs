@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::archive::{Archive, Format, Named};
 use crate::pupil::{Progress, Pupil};
-use crate::{Identity, Result, Scores};
+use crate::{Identity, Ranks, Result, Scores};
 
 pub const FILE_NAME: &str = "checkpoint.safetensors";
 pub const FORMAT: Format = Format { key: "rushlight_checkpoint", version: 1 };
@@ -53,10 +53,29 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let file = Archive::read(path)?;
+        Self::of(Archive::read(path)?)
+    }
+
+    fn of(file: Archive) -> Result<Self> {
         let description =
             file.description(&FORMAT)?.ok_or_else(|| file.error("it is not a checkpoint"))?;
         Ok(Self { file, description })
+    }
+
+    /// The leader's, if it has one, for all. The others need not see its folder.
+    pub fn of_leader(own: Option<Self>, ranks: Ranks) -> Result<Option<Self>> {
+        let Some(path) =
+            ranks.leaders(Some(own.as_ref().map(|x| x.file.path.display().to_string())))
+        else {
+            return Ok(None);
+        };
+        if let Some(mut own) = own {
+            ranks.broadcast(&mut own.file.bytes);
+            return Ok(Some(own));
+        }
+        let mut file = Archive { path: path.into(), bytes: vec![] };
+        ranks.broadcast(&mut file.bytes);
+        Self::of(file).map(Some)
     }
 
     /// What it was last on.
@@ -110,6 +129,10 @@ impl Checkpoint {
         if pupil.has_kept_weights() {
             pupil.kept_weights =
                 pupil.variables.iter().map(|x| stored("kept", x)).collect::<Result<_>>()?;
+        }
+        if !pupil.is_learning() {
+            let mut kept = pupil.variables.iter().zip(&pupil.kept_weights);
+            kept.try_for_each(|(x, value)| x.set(value.clone()))?;
         }
         Ok(())
     }

@@ -43,6 +43,14 @@ pub enum Error {
     /// The run was asked to stop, and has a checkpoint.
     #[error("the run was interrupted")]
     Interrupted,
+    /// The processes that a launcher started cannot work together.
+    #[error("this process was started as one of {count} ranks, but {reason}")]
+    Ranks {
+        /// How many there are.
+        count: usize,
+        /// What is wrong, and what to do about it.
+        reason: &'static str,
+    },
     /// The model's output for a row is not finite.
     #[error(
         "the model's output for row {0} is not finite: its values are far beyond those of training"

@@ -12,13 +12,14 @@ use crate::compiling::beside;
 use crate::front::{Front, MOST_RAMPS};
 use crate::learner::cycled;
 use crate::members::{Lessons, Report, Share, Watchers};
+use crate::ranks::Division;
 use crate::scorer::Rows;
 use crate::split::{folds, split};
 use crate::sweep::{self, Entry};
 use crate::verdict::{Trial, Verdict};
 use crate::{
-    Demand, Error, Examples, History, Keeper, Learner, Model, Network, Objective, Profile, Recipe,
-    Result, Scores, Settings, Stage, load_weights,
+    Demand, Error, Examples, History, Keeper, Learner, Model, Network, Objective, Profile, Ranks,
+    Recipe, Result, Scores, Settings, Stage, load_weights,
 };
 
 /// A profile times steps for about this long at once, so that starting them counts for little.
@@ -82,14 +83,15 @@ impl Job {
     }
 }
 
-/// Trains a model. Validation is in f32, whatever the precision of training.
+/// Trains a model, which only the leader of the `ranks` gets. Validation is in f32, whatever the precision
+/// of training.
 pub fn fit(
-    backend: &Backend,
+    (backend, ranks): (&Backend, Ranks),
     job: Job,
     keeper: &mut Keeper,
     profile: &mut Profile,
     report: &mut Report,
-) -> Result<Fitted> {
+) -> Result<Option<Fitted>> {
     let Job { encoding, data, validation, init, settings } = job;
     let earlier = init.as_deref().map(Model::outline).transpose()?.flatten();
     let mut model = Model::new(encoding, &settings, |parameters| match earlier {
@@ -130,7 +132,8 @@ pub fn fit(
     let shares = splits.into_iter().map(share).collect::<Result<Vec<_>>>()?;
     profile.lap(Stage::Copying);
 
-    let lessons = Lessons { examples, target, loss_scale, interrupt: &keeper.interrupt.clone() };
+    let (interrupt, division) = (&keeper.interrupt.clone(), Division::new(ranks, settings.members));
+    let lessons = Lessons { examples, target, loss_scale, interrupt, division };
     let now = Instant::now();
     let by_share =
         |share| Some(now + settings.deadline?.saturating_duration_since(now).mul_f64(share));
@@ -143,7 +146,7 @@ pub fn fit(
     let outcome = beside(
         backend,
         || lessons.train(backend, (&model.members, &shares), &hurried, &mut watchers),
-        || match wants_baseline {
+        || match wants_baseline && ranks.leads() {
             true => Linear::train(backend, &lessons, judged, &model.encoding, deadline),
             false => Ok(None),
         },
@@ -153,12 +156,15 @@ pub fn fit(
     }
     keeper.wait()?;
     let (results, linear) = outcome?;
+    if !ranks.leads() {
+        return Ok(None);
+    }
     let (leaderboard, trained) = if settings.is_sweep {
         let (leaderboard, best) = sweep::ranked(&settings, results)?;
         model = model.only(leaderboard[0].member - 1, &settings)?;
         (leaderboard, vec![best])
     } else {
-        (vec![], results.into_iter().collect::<Result<_>>()?)
+        (vec![], results.into_iter().collect::<Result<_, _>>()?)
     };
     let (histories, predictions): (Vec<_>, _) =
         trained.into_iter().map(|x| (x.history, x.predictions)).unzip();
@@ -178,7 +184,7 @@ pub fn fit(
     }
     // That suits one member. Averaging softens the probabilities too, so the model needs less.
     model.temperature = verdict.as_ref().map_or(1.0, |verdict| verdict.temperature.sqrt());
-    Ok(Fitted { model, histories, verdict, leaderboard })
+    Ok(Some(Fitted { model, histories, verdict, leaderboard }))
 }
 
 fn divide_steps(

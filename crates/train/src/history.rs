@@ -32,7 +32,7 @@ pub struct Epoch<V = f64> {
 }
 
 /// The record of a run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct History<V = f64> {
     /// Every epoch.

@@ -1,5 +1,6 @@
 //! Writes a run's checkpoints when they are due, on a thread of their own.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -13,6 +14,7 @@ use crate::archive::Named;
 use crate::checkpoint::{self, Description, FORMAT};
 use crate::files::remove_if_there;
 use crate::pupil::{Progress, Pupil};
+use crate::ranks::{Division, Parcel};
 use crate::weights::named;
 use crate::{Checkpoint, Error, Hardware, Identity, Result, RunFolder, Scores, Staged};
 
@@ -27,12 +29,14 @@ pub struct Keeper {
     pub(crate) every: Option<Duration>,
     /// How long the members last took to be noted.
     pause: Duration,
-    path: PathBuf,
+    /// Only the leader has one.
+    path: Option<PathBuf>,
     /// With the seconds before this start.
     description: Description,
     front: Named,
-    /// Of each member in the description.
+    /// Of each member that has been noted, which are the first.
     tensors: Vec<Named>,
+    /// Until all its members are back where they were.
     resumed: Option<Checkpoint>,
     started: Instant,
     last_saved: Instant,
@@ -42,29 +46,27 @@ pub struct Keeper {
 impl Keeper {
     /// For a run that `started` then, and goes on from a checkpoint if it is `resumed`.
     pub fn new(
-        folder: &RunFolder,
+        folder: Option<&RunFolder>,
         (identity, hardware): (Identity, Hardware),
         resumed: Option<Checkpoint>,
         (started, every): (Instant, Option<Duration>),
-    ) -> Result<Self> {
+    ) -> Self {
         let (seconds, members) = resumed
             .as_ref()
             .map_or((0.0, vec![]), |x| (x.description.seconds, x.description.members.clone()));
-        let tensors =
-            resumed.iter().flat_map(|x| (0..members.len()).map(|index| x.tensors_of(index)));
-        Ok(Self {
+        Self {
             interrupt: Arc::default(),
             every,
             pause: Duration::ZERO,
-            path: folder.path().join(checkpoint::FILE_NAME),
+            path: folder.map(|folder| folder.path().join(checkpoint::FILE_NAME)),
             front: vec![],
-            tensors: tensors.collect::<Result<_>>()?,
+            tensors: vec![],
             description: Description { identity, hardware, seconds, members },
             resumed,
             started,
             last_saved: Instant::now(),
             writer: None,
-        })
+        }
     }
 
     pub(crate) fn keep_front(&mut self, model: &Parameters) -> Result<()> {
@@ -82,47 +84,49 @@ impl Keeper {
         self.resumed.as_ref()?.description.members.get(index)
     }
 
-    /// Puts the members from the `first` on back where they were. A new run, which is now sure to start,
-    /// gives up the checkpoint of the one that it replaces.
+    /// Puts this rank's members of a `class`, from its `first` on, back where they were. A new run, which is
+    /// now sure to start, gives up the checkpoint of the one that it replaces.
     pub(crate) fn restore(
-        &self,
-        first: usize,
+        &mut self,
+        (class, first): (Range<usize>, usize),
         pupils: &mut [Pupil<Scores>],
         steps: &mut [Step],
     ) -> Result<()> {
         let Some(checkpoint) = &self.resumed else {
-            if first == 0 {
-                remove_if_there(&self.path).map_err(|error| Error::file(&self.path, error))?;
-            }
-            return Ok(());
+            let Some(path) = self.path.as_ref().filter(|_| class.start == 0) else { return Ok(()) };
+            return remove_if_there(path).map_err(|error| Error::file(path, error));
         };
-        (first..)
-            .zip(pupils)
-            .zip(steps)
-            .try_for_each(|((index, pupil), step)| checkpoint.restore(index, pupil, step))
+        let mut members = (first..).zip(pupils).zip(steps);
+        members.try_for_each(|((index, pupil), step)| checkpoint.restore(index, pupil, step))?;
+        self.resumed.take_if(|x| x.description.members.len() <= class.end);
+        Ok(())
     }
 
     pub(crate) fn is_due(&self) -> bool {
-        self.last_saved.elapsed()
-            >= self.every.unwrap_or(USUAL_INTERVAL.max(TIMES_THE_PAUSE * self.pause))
+        let interval = self.every.unwrap_or(USUAL_INTERVAL.max(TIMES_THE_PAUSE * self.pause));
+        self.path.is_some() && self.last_saved.elapsed() >= interval
     }
 
-    /// Copies the members from the `first` on, for the next checkpoint.
+    /// Copies this rank's members, from the `first` on, to the leader for the next checkpoint.
     pub(crate) fn note(
         &mut self,
-        first: usize,
+        (division, first): (Division, usize),
         pupils: &[Pupil<Scores>],
         steps: &[Step],
     ) -> Result<()> {
         let start = Instant::now();
-        for ((index, pupil), step) in (first..).zip(pupils).zip(steps) {
-            let (progress, tensors) =
-                (pupil.progress.clone(), checkpoint::tensors_of(index, pupil, step)?);
-            if index < self.tensors.len() {
-                (self.description.members[index], self.tensors[index]) = (progress, tensors);
-            } else {
-                self.description.members.push(progress);
-                self.tensors.push(tensors);
+        let note = |((index, pupil), step): ((_, &Pupil<_>), _)| {
+            let tensors = checkpoint::tensors_of(index, pupil, step)?.into_iter();
+            Ok((pupil.progress.clone(), tensors.map(|(name, x)| (name, Parcel(x))).collect()))
+        };
+        let own = (first..).zip(pupils).zip(steps).filter(|_| division.by_rows().leads());
+        let own: Vec<(_, Vec<_>)> = own.map(note).collect::<Result<_>>()?;
+        self.tensors.truncate(first);
+        for (index, (progress, tensors)) in (first..).zip(division.by_members().gathered(own)) {
+            self.tensors.push(tensors.into_iter().map(|(name, x)| (name, x.0)).collect());
+            match self.description.members.get_mut(index) {
+                Some(earlier) => *earlier = progress,
+                None => self.description.members.push(progress),
             }
         }
         self.pause = start.elapsed();
@@ -131,11 +135,17 @@ impl Keeper {
 
     /// Starts to write what has been noted, once the last checkpoint is written.
     pub(crate) fn save(&mut self) -> Result<()> {
+        let Some(path) = self.path.clone() else { return Ok(()) };
         self.wait()?;
         let seconds = self.description.seconds + self.started.elapsed().as_secs_f64();
-        let (path, description) =
-            (self.path.clone(), Description { seconds, ..self.description.clone() });
-        let tensors: Named = self.tensors.iter().flatten().chain(&self.front).cloned().collect();
+        let description = Description { seconds, ..self.description.clone() };
+        let mut tensors: Named =
+            self.tensors.iter().flatten().chain(&self.front).cloned().collect();
+        if let Some(checkpoint) = &self.resumed {
+            for waiting in self.tensors.len()..description.members.len() {
+                tensors.extend(checkpoint.tensors_of(waiting)?);
+            }
+        }
         self.writer = Some(std::thread::spawn(move || {
             let staged = Staged::holding(&path, &FORMAT.to_bytes(&description, tensors)?);
             staged

@@ -3,7 +3,7 @@
 use candle_core::Tensor as Data;
 use rushlight_engine::{Backend, Order, Step};
 
-use crate::{Examples, Network, Result, Settings};
+use crate::{Examples, Network, Ranks, Result, Settings};
 
 /// A step for each member, whose output is a loss, and the data that they run on.
 pub struct Learner {
@@ -18,13 +18,31 @@ impl Learner {
         examples: &Examples,
         members: impl IntoIterator<Item = (&'a Network, &'a Settings, usize)>,
     ) -> Result<Self> {
-        let (mut graphs, mut seeds) = (Vec::new(), Vec::new());
+        Self::shared(backend, examples, members, Ranks::ALONE)
+    }
+
+    /// For this rank's share of each batch.
+    pub(crate) fn shared<'a>(
+        backend: &Backend,
+        examples: &Examples,
+        members: impl IntoIterator<Item = (&'a Network, &'a Settings, usize)>,
+        ranks: Ranks,
+    ) -> Result<Self> {
+        let (mut graphs, mut batches, mut seeds) = (Vec::new(), Vec::new(), Vec::new());
         for (network, settings, rows) in members {
-            graphs.push(network.training_step(examples, settings, rows)?);
+            graphs.push(network.training_step(examples, settings, (rows, ranks.count))?);
+            batches.push(settings.course_for(rows).0);
             seeds.push(settings.seed);
         }
-        let steps = Step::compile_members(backend, &graphs)?.into_iter().zip(seeds);
-        Ok(examples.learner(steps.map(|(step, seed)| step.with_seed(seed)).collect()))
+        let steps = match ranks.all_reduce() {
+            None => Step::compile_members(backend, &graphs)?,
+            Some(sum) => {
+                let share = |(x, batch)| Step::compile_share(backend, x, (ranks.rank, batch), &sum);
+                graphs.iter().zip(batches).map(share).collect::<Result<_, _>>()?
+            }
+        };
+        let steps = steps.into_iter().zip(seeds).map(|(step, seed)| step.with_seed(seed));
+        Ok(examples.learner(steps.collect()))
     }
 
     /// Takes each member through the rows of its order, if it has one, waits for the device, and

@@ -1,7 +1,8 @@
 //! The command line's network, and the training step that `train` runs and `bench train` times.
 
 use candle_core::Tensor as Data;
-use rushlight_autograd::Tensor;
+use rushlight_autograd::ranks::sum_over_ranks;
+use rushlight_autograd::{Tensor, grad};
 use rushlight_data::Scaling;
 use rushlight_engine::{Updates, check_host_memory};
 use rushlight_nn::loss::{self, CrossEntropy};
@@ -49,29 +50,31 @@ impl Network {
         Self::within(Parameters::new(settings.seed), settings, self.front.clone(), &self.widths)
     }
 
-    /// The loss and the updates of each step of a run on so many `rows`.
+    /// The loss and the updates of each step of a run on so many `rows`, with each batch in so many
+    /// `shares`: one for each rank.
     pub(crate) fn training_step(
         &self,
         examples: &Examples,
         settings: &Settings,
-        rows: usize,
+        (rows, shares): (usize, usize),
     ) -> Result<(Vec<Tensor>, Updates)> {
         let (batch, _, steps) = settings.course_for(rows);
-        let (loss, updates);
-        if let Some(horizon) = settings.averaging {
-            // A twin takes the steps, and this network is its average.
-            let twin = self.twin(settings)?;
-            copy_weights(&self.parameters, &twin.parameters)?;
-            let decay = 1.0 - (horizon * steps as f64).max(1.0).recip();
-            let average = Average::exponential(&twin.parameters, decay)?.kept_in(&self.parameters);
-            loss = twin.loss(examples, settings, batch)?;
-            updates =
-                settings.optimizer(steps).averaged(&average).minimize(&loss, &twin.parameters)?;
-        } else {
-            loss = self.loss(examples, settings, batch)?;
-            updates = settings.optimizer(steps).minimize(&loss, &self.parameters)?;
-        }
-        Ok((vec![loss], updates))
+        let descend = |trained: &Self, optimizer: &dyn Optimizer| -> Result<_> {
+            let variables = trained.parameters.trainable();
+            let loss = trained.loss(examples, settings, batch.div_ceil(shares))?;
+            let parts = [grad(&loss, variables.iter().map(|x| &**x))?, vec![loss]].concat();
+            let mut sums = if shares > 1 { sum_over_ranks(&parts) } else { parts };
+            let loss = sums.split_off(variables.len());
+            Ok((loss, optimizer.updates(&variables.into_iter().zip(sums).collect::<Vec<_>>())?))
+        };
+        let optimizer = settings.optimizer(steps);
+        let Some(horizon) = settings.averaging else { return descend(self, &optimizer) };
+        // A twin takes the steps, and this network is its average.
+        let twin = self.twin(settings)?;
+        copy_weights(&self.parameters, &twin.parameters)?;
+        let decay = 1.0 - (horizon * steps as f64).max(1.0).recip();
+        let average = Average::exponential(&twin.parameters, decay)?.kept_in(&self.parameters);
+        descend(&twin, &optimizer.averaged(&average))
     }
 
     /// The training loss on a batch of `examples`.

@@ -1,11 +1,12 @@
 //! A network's outputs, in the terms of its target.
 
 use rushlight_data::Target;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
 /// A model's answers, a row at a time.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Predictions {
     /// In the target's units.
     Numbers(Vec<f64>),

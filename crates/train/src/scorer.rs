@@ -7,7 +7,8 @@ use rushlight_engine::{Backend, Order};
 
 use crate::examples::upload;
 use crate::judges::{Judges, Question};
-use crate::{Examples, Network, Predictions, Result, Scores};
+use crate::ranks::Parcel;
+use crate::{Examples, Network, Predictions, Ranks, Result, Scores};
 
 /// Some labelled rows of data that is on a device.
 #[derive(Clone)]
@@ -70,30 +71,48 @@ pub struct Scorer<'a> {
     target: &'a Target,
     /// Those of each judge.
     rows: Vec<Option<&'a Rows>>,
+    /// Those that each answer a part of the rows.
+    ranks: Ranks,
 }
 
 impl<'a> Scorer<'a> {
-    /// Compiles its steps at once.
+    /// Compiles its steps at once, to suit questions of the `most` rows.
     pub fn new(
         backend: &Backend,
-        networks: &[Network],
-        target: &'a Target,
-        rows: Vec<Option<&'a Rows>>,
+        (networks, target): (&[Network], &'a Target),
+        (rows, most): (Vec<Option<&'a Rows>>, usize),
+        ranks: Ranks,
     ) -> Result<Self> {
-        let longest = rows.iter().flatten().max_by_key(|rows| rows.rows.len());
-        let judges = longest
-            .map(|rows| Judges::compile(backend, (networks, None), rows.scaling, rows.rows.len()));
-        Ok(Self { judges: judges.transpose()?, target, rows })
+        let judges = rows.iter().flatten().next().map(|rows| {
+            Judges::compile(backend, (networks, None), rows.scaling, most.div_ceil(ranks.count))
+        });
+        Ok(Self { judges: judges.transpose()?, target, rows, ranks })
+    }
+
+    /// The outputs of each judge that is `wanted` and has rows.
+    fn answer(&mut self, wanted: &[bool]) -> Result<Vec<Option<Data>>> {
+        let Self { judges: Some(judges), rows, ranks, .. } = self else {
+            return Ok(vec![None; wanted.len()]);
+        };
+        let own = rows.iter().zip(wanted).map(|(rows, &wanted)| {
+            let Rows { inputs, order, .. } = rows.filter(|_| wanted)?;
+            let part = ranks.part_of(0..order.count());
+            (!part.is_empty()).then(|| Ok((inputs, order.slice(part)?)))
+        });
+        let own = own.map(Option::transpose).collect::<Result<Vec<_>>>()?;
+        let questions: Vec<_> =
+            own.iter().map(|x| x.as_ref().map(|(x, rows)| (*x, rows))).collect();
+        let joined = |own: Option<Data>| {
+            let parts = ranks.pooled(own.map(Parcel).into_iter().collect());
+            let parts: Vec<_> = parts.into_iter().map(|part| part.0).collect();
+            Ok((!parts.is_empty()).then(|| Data::cat(&parts, 0)).transpose()?)
+        };
+        judges.answer(&questions)?.into_iter().map(joined).collect()
     }
 
     /// Of each judge that is `wanted` and has rows.
     pub fn predict(&mut self, wanted: &[bool]) -> Result<Vec<Result<Option<Predictions>>>> {
-        let rows = self.rows.iter().zip(wanted).map(|(rows, &wanted)| rows.filter(|_| wanted));
-        let questions: Vec<_> = rows.map(|rows| rows.map(Rows::question)).collect();
-        let answers = match &mut self.judges {
-            Some(judges) => judges.answer(&questions)?,
-            None => vec![None; questions.len()],
-        };
+        let answers = self.answer(wanted)?;
         let target = self.target;
         Ok(answers
             .par_iter()

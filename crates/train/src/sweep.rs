@@ -3,8 +3,8 @@
 use rushlight_autograd::random::Key;
 use serde::Serialize;
 
-use crate::members::Trained;
-use crate::{Error, Result, Scores, Settings};
+use crate::members::{Ending, Trained};
+use crate::{Result, Scores, Settings};
 
 const STREAM: u32 = u32::MAX - 3;
 /// A drawn value is within this factor of the given one.
@@ -45,12 +45,8 @@ pub fn drawn(settings: &Settings, index: usize) -> Settings {
 }
 
 /// The leaderboard with the best first, and that member's result. Divergence only loses a member its place.
-pub fn ranked(
-    settings: &Settings,
-    mut results: Vec<Result<Trained>>,
-) -> Result<(Vec<Entry>, Trained)> {
-    let is_fatal = |result: &Result<_>| !matches!(result, Ok(_) | Err(Error::Diverged { .. }));
-    let entry = |(index, result): (usize, &Result<Trained>)| {
+pub fn ranked(settings: &Settings, mut results: Vec<Ending>) -> Result<(Vec<Entry>, Trained)> {
+    let entry = |(index, result): (usize, &Ending)| {
         let own = drawn(settings, index);
         let validation = result.as_ref().ok().and_then(|x| x.history.kept.validation);
         Entry {
@@ -64,6 +60,6 @@ pub fn ranked(
     let mut entries: Vec<_> = results.iter().enumerate().map(entry).collect();
     let loss = |entry: &Entry| entry.validation.map_or(f64::INFINITY, |scores| scores.loss());
     entries.sort_by(|a, b| loss(a).total_cmp(&loss(b)));
-    let chosen = results.iter().position(is_fatal).unwrap_or(entries[0].member - 1);
-    Ok((entries, results.swap_remove(chosen)?))
+    let best = results.swap_remove(entries[0].member - 1)?;
+    Ok((entries, best))
 }

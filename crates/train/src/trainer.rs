@@ -10,6 +10,7 @@ use rushlight_nn::{Optimizer, Parameters, Pass};
 use crate::epochs::{self, Monitor, Validated};
 use crate::learner::batch_totals;
 use crate::pupil::{Course, Pupil};
+use crate::ranks::Division;
 use crate::{Epoch, Event, History, Learner, Result};
 
 type Callback<'a> = Box<dyn FnMut(&Epoch) -> ControlFlow<()> + 'a>;
@@ -141,8 +142,8 @@ impl<'a, const N: usize> Trainer<'a, N> {
             patience,
             loss_scale,
         };
-        epochs::train(&backend, learner, vec![Pupil::new(course, parameters.all())], &mut monitor)?
-            .remove(0)
+        let pupils = vec![Pupil::new(course, parameters.all())];
+        epochs::train((&backend, Division::ALONE), learner, pupils, &mut monitor)?.remove(0)
     }
 }
 

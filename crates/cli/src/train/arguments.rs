@@ -80,6 +80,9 @@ pub struct Arguments {
     /// Show where the time went, and the most that a faster device could gain
     #[arg(long)]
     pub(super) profile: bool,
+    /// Train by itself, even if mpirun or srun started it as one of several ranks
+    #[arg(long)]
+    pub(super) alone: bool,
     #[command(flatten)]
     pub(super) columns: ColumnFlags,
     #[command(flatten)]

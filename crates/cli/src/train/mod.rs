@@ -2,48 +2,71 @@
 
 mod arguments;
 mod job;
+mod together;
 
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rushlight_autograd::Precision;
+use rushlight_data::Source;
 use rushlight_engine::Backend;
 use rushlight_train::{
-    Checkpoint, Claim, Error, Fitted, Hardware, Identity, Job, Keeper, Past, Profile, RunFolder,
+    Checkpoint, Claim, Error, Hardware, Identity, Job, Keeper, Past, Profile, Ranks, RunFolder,
     Stage, fit,
 };
 
+use crate::flags::BackendFlags;
 use crate::profile::Times;
 use crate::summary::Summary;
 use crate::{progress, run_report, signals, terminal};
 pub use arguments::Arguments;
 use arguments::HeldOut;
 use job::prepare;
+use together::together;
+
+const RUNS: &str = "runs";
 
 pub fn run(arguments: Arguments, json: bool) -> Result<()> {
-    let (start, mut profile) = (Instant::now(), Profile::start(arguments.profile));
+    let clocks = (Instant::now(), Profile::start(arguments.profile));
+    let work = |ranks| train(&arguments, ranks, clocks, json);
+    if arguments.alone { work(Ranks::ALONE) } else { together(work) }
+}
+
+/// Every rank reads the data and trains. The leader alone has the folder, and chooses the device.
+fn train(
+    arguments: &Arguments,
+    ranks: Ranks,
+    (start, mut profile): (Instant, Profile),
+    json: bool,
+) -> Result<()> {
     let validates_on_nothing = matches!(arguments.validation, Some(HeldOut::Share(0.0)));
     ensure!(
         arguments.sweep.is_none() || !validates_on_nothing,
         "--sweep needs validation rows to choose by"
     );
-    arguments.backend.check()?;
+    let flags = arguments.backend.among(ranks);
+    flags.check()?;
     profile.lap(Stage::Starting);
-    let source = progress::locate(&arguments.data)?;
-    let (runs, name) = (Path::new("runs"), &run_name(&arguments.data));
+    let source = locate(&arguments.data, ranks)?;
+    let (runs, name) = (Path::new(RUNS), &run_name(&arguments.data));
     let claim = Claim { force: arguments.force, resume: arguments.resume };
-    let folder = match &arguments.out {
+    let mut folder = match &arguments.out {
+        _ if !ranks.leads() => None,
         Some(path) => Some(RunFolder::at(path, claim)?),
         None => (!claim.resume).then(|| RunFolder::numbered(runs, name)).transpose()?,
     };
     let (mut job, test) =
-        terminal::noting(|notes| prepare(&arguments, &source, &mut profile, notes))?;
-    let mut identity = Identity::of(&job)?;
-    identity.add("--time-limit", arguments.time_limit);
-    let folder = folder.map_or_else(|| RunFolder::numbered_for(runs, name, &identity), Ok)?;
-    let shown = folder.path().display();
-    let checkpoint = match folder.past(&identity, claim)? {
+        terminal::noting(|notes| prepare(arguments, &source, &mut profile, notes))?;
+    let identity = identity(&job, arguments, ranks)?;
+    if folder.is_none() && ranks.leads() {
+        folder = Some(RunFolder::numbered_for(runs, name, &identity)?);
+    }
+    let shown = folder.as_ref().map(|x| x.path().display().to_string()).unwrap_or_default();
+    let past = folder.as_ref().map_or(Ok(Past::Nothing), |x| x.past(&identity, claim))?;
+    let is_finished = ranks.leaders(Some(matches!(past, Past::Finished(_))));
+    let checkpoint = match past {
+        Past::Nothing if is_finished => return Ok(()),
         Past::Nothing => None,
         Past::Unfinished(checkpoint) => Some(*checkpoint),
         Past::Finished(summary) if json => return Ok(terminal::json(&summary)?),
@@ -51,24 +74,27 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
             return Ok(terminal::result(&format!("the run in {shown} is finished"))?);
         }
     };
+    let checkpoint = Checkpoint::of_leader(checkpoint, ranks)?;
     profile.lap(Stage::Preparing);
 
     let spent = checkpoint.as_ref().map(Checkpoint::time_spent).unwrap_or_default();
     job.settings.deadline =
         arguments.time_limit.and_then(|limit| start.checked_add(limit.saturating_sub(spent)));
-    let backend = match &checkpoint {
-        Some(checkpoint) => {
-            terminal::note(&format!("resuming {shown} after {} epochs", checkpoint.epochs()));
-            arguments.backend.reopen(checkpoint.hardware())?
-        }
-        None => arguments.backend.for_training(arguments.backend.open_for(job.demand())?),
-    };
-    let run = (identity.clone(), Hardware::of(&backend));
-    let mut keeper = Keeper::new(&folder, run, checkpoint, (start, arguments.checkpoint_every))?;
+    if let Some(checkpoint) = &checkpoint {
+        terminal::note(&format!("resuming {shown} after {} epochs", checkpoint.epochs()));
+    }
+    let backend = open(&flags, &job, checkpoint.as_ref(), ranks)?;
+    let (hardware, every) = (Hardware::of(&backend), arguments.checkpoint_every);
+    let run = (identity.clone(), hardware.clone());
+    let mut keeper = Keeper::new(folder.as_ref(), run, checkpoint, (start, every));
     signals::pass_to(&keeper.interrupt)?;
     profile.lap(Stage::Starting);
-    let fitted = fit_with_progress(&backend, job, &mut keeper, &mut profile);
-    let fitted = fitted.map_err(|error| advised(error, folder.path()))?;
+    let mut progress = progress::Training::new(&backend, ranks.count, job.settings.members);
+    let fitted = fit((&backend, ranks), job, &mut keeper, &mut profile, &mut |x| progress.show(x));
+    drop(progress);
+    let Some((fitted, folder)) = fitted.map_err(|error| advised(error, &shown))?.zip(folder) else {
+        return Ok(());
+    };
     if !validates_on_nothing && fitted.verdict.is_none() {
         terminal::note("there were too few rows to set any aside for validation");
     }
@@ -78,7 +104,8 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     let test = test.map(|test| fitted.model.evaluate(&exact, test)).transpose();
     profile.lap(Stage::Validation);
     let scores = test.as_ref().ok().copied().flatten();
-    let summary = Summary::new(folder.path(), &backend, &fitted, scores, start.elapsed());
+    let summary =
+        Summary::new(folder.path(), (hardware, ranks.count), &fitted, scores, start.elapsed());
     let record = (identity, serde_json::to_value(&summary)?);
     folder.save(&fitted, run_report::page(&fitted)?.html(), record)?;
     profile.lap(Stage::Saving);
@@ -89,25 +116,53 @@ pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     Ok(if json { terminal::json(&summary) } else { summary.print() }?)
 }
 
-fn fit_with_progress(
-    backend: &Backend,
-    job: Job,
-    keeper: &mut Keeper,
-    profile: &mut Profile,
-) -> Result<Fitted, Error> {
-    let mut progress = progress::Training::new(backend, job.settings.members);
-    fit(backend, job, keeper, profile, &mut |event| progress.show(event))
+/// The leader goes first, so that ranks with one cache download a set once.
+fn locate(data: &Path, ranks: Ranks) -> Result<Source> {
+    ensure!(
+        ranks.count == 1 || data != "-",
+        "every rank reads the data, so it must be a file and not standard input"
+    );
+    let leaders = ranks.leads().then(|| progress::locate(data)).transpose()?;
+    ranks.leaders(Some(()));
+    leaders.map_or_else(|| progress::locate(data), Ok)
+}
+
+/// Fails on a rank whose data or flags are not the leader's.
+fn identity(job: &Job, arguments: &Arguments, ranks: Ranks) -> Result<Identity> {
+    let mut identity = Identity::of(job)?;
+    identity.add("--time-limit", arguments.time_limit);
+    match identity.difference(&ranks.leaders(Some(identity.clone()))) {
+        Some(difference) => bail!("its run is not the one that rank 0 has: {difference}"),
+        None => Ok(identity),
+    }
+}
+
+/// The others take the leader's kind of device, precision and executor.
+fn open(
+    flags: &BackendFlags,
+    job: &Job,
+    checkpoint: Option<&Checkpoint>,
+    ranks: Ranks,
+) -> Result<Backend> {
+    let chosen = match checkpoint {
+        _ if !ranks.leads() => None,
+        Some(checkpoint) => Some(
+            flags
+                .reopen(checkpoint.hardware())
+                .context("cannot go on where the run was; --device moves it")?,
+        ),
+        None => Some(flags.for_training(flags.open_for(job.demand())?)),
+    };
+    let hardware = ranks.leaders(chosen.as_ref().map(Hardware::of));
+    chosen.map_or_else(|| flags.reopen(&hardware), Ok)
 }
 
 /// With the flags that help.
-fn advised(error: Error, folder: &Path) -> anyhow::Error {
+fn advised(error: Error, folder: &str) -> anyhow::Error {
     match error {
         Error::Diverged { .. } => anyhow!("{error} (--lr), or --clip"),
         Error::Interrupted => {
-            terminal::note(&format!(
-                "saved a checkpoint in {}; add --resume to go on",
-                folder.display()
-            ));
+            terminal::note(&format!("saved a checkpoint in {folder}; add --resume to go on"));
             error.into()
         }
         other => other.into(),

@@ -111,7 +111,7 @@ impl Worker<'_> {
                         Head::Scatter { entries, indices } => {
                             self.scatter(kernel, (entries, indices), block, out)
                         }
-                        Head::Matmul(..) => unreachable!("matched above"),
+                        Head::Matmul(..) | Head::Exchange { .. } => unreachable!("run elsewhere"),
                     }
                 },
             ),

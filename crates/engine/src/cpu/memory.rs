@@ -58,9 +58,11 @@ pub struct Placement {
     pub shared: usize,
     /// The floats in a thread's arena.
     pub local: usize,
+    /// The shared arena starts with so many floats of the exchange's parts, and as many of its sums.
+    pub exchanged: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Place {
     offset: usize,
     rows: usize,
@@ -72,22 +74,21 @@ struct Place {
 
 impl Placement {
     pub fn new(plan: &Plan) -> Self {
-        let mut placement = Self { places: vec![], shared: 0, local: 0 };
-        for buffer in &plan.buffers {
+        let places = vec![Place::default(); plan.buffers.len()];
+        let mut placement = Self { places, shared: 0, local: 0, exchanged: 0 };
+        for id in plan.memory_order() {
+            let buffer = plan.buffers[id];
             let rows = if buffer.local { buffer.rows.min(CHUNK_ROWS) } else { buffer.rows };
             let stored = Block { rows: 0..rows, cols: 0..buffer.cols }.as_stored(buffer.layout);
             let (rows, cols) = (stored.rows.end, stored.cols.end);
             let row_shift = u32::from(buffer.layout.packing == Packing::RowPairs);
             let end = if buffer.local { &mut placement.local } else { &mut placement.shared };
-            placement.places.push(Place {
-                offset: *end,
-                rows,
-                cols,
-                row_shift,
-                local: buffer.local,
-            });
+            placement.places[id] =
+                Place { offset: *end, rows, cols, row_shift, local: buffer.local };
             *end += rows * cols.next_multiple_of(LINE) + STAGGER;
         }
+        let [_, sums] = plan.exchanged();
+        placement.exchanged = sums.first().map_or(0, |&sum| placement.places[sum].offset);
         placement
     }
 

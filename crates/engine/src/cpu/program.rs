@@ -5,7 +5,9 @@ use rushlight_autograd::Precision;
 use rushlight_autograd::graph::Primitive;
 
 use super::stream::STREAMS_FROM_ELEMENTS;
-use crate::plan::{BufferId, Instruction, Kernel, Layout, Packing, Plan, Register, Sink, Work};
+use crate::plan::{
+    BufferId, Instruction, Kernel, Layout, Packing, Plan, Position, Register, Sink, Work,
+};
 
 pub struct Program {
     /// The buffer that the head writes to directly, if any.
@@ -34,11 +36,7 @@ pub enum Action {
     /// A buffer that is one row, one column or one element.
     Repeat(BufferId),
     Uniform(usize),
-    Position {
-        row_step: usize,
-        column_step: usize,
-        stream: Option<u32>,
-    },
+    Position(Position),
     /// Unused operands repeat the first.
     Apply(Function, [Register; 4]),
 }
@@ -159,7 +157,7 @@ impl Program {
         for at in 0..self.passes.len() {
             let Pass { action, home } = &self.passes[at];
             let writes =
-                matches!(action, Action::Repeat(_) | Action::Position { .. } | Action::Apply(..));
+                matches!(action, Action::Repeat(_) | Action::Position(_) | Action::Apply(..));
             if !writes || *home != Home::Nowhere {
                 continue;
             }
@@ -229,9 +227,7 @@ fn action(plan: &Plan, kernel: &Kernel, instruction: &Instruction) -> Action {
             _ => Action::Repeat(id),
         },
         Instruction::Uniform(uniform) => Action::Uniform(uniform),
-        Instruction::Position { row_step, column_step, stream } => {
-            Action::Position { row_step, column_step, stream }
-        }
+        Instruction::Position(position) => Action::Position(position),
         Instruction::Apply(primitive, ref operands) => {
             let operands = [0, 1, 2, 3].map(|index| *operands.get(index).unwrap_or(&operands[0]));
             Action::Apply(Function::Primitive(primitive), operands)

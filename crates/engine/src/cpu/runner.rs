@@ -107,6 +107,7 @@ impl CpuRunner {
             outputs: outputs.iter_mut().map(|output| output.as_mut_ptr()).collect(),
             seed: run.seed,
             first_step: run.first_step,
+            all_reduce: Some(&run.all_reduce),
         };
         let mut done = 0;
         while done < run.steps {

@@ -30,6 +30,8 @@ pub enum Share {
     Rows(Vec<(usize, Range<usize>)>),
     /// Blocks, each with the index of its kernel.
     Blocks(Vec<(usize, Block)>),
+    /// The whole all-reduce.
+    Exchange,
 }
 
 impl PreparedPhase {
@@ -37,6 +39,10 @@ impl PreparedPhase {
         let programs = phase.kernels.iter().map(|kernel| Program::new(plan, kernel, precision));
         let shares = |&threads: &usize| match phase.is_row_work() {
             true => share_rows(plan, phase, threads),
+            false if phase.is_exchange() => {
+                let idle = (1..threads).map(|_| Share::Blocks(vec![]));
+                [Share::Exchange].into_iter().chain(idle).collect()
+            }
             false => share_blocks(plan, phase, threads),
         };
         Self { programs: programs.collect(), shares: levels.iter().map(shares).collect() }

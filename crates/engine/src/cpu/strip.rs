@@ -13,7 +13,7 @@ use super::transpose::store_transposed;
 use super::worker::Worker;
 #[cfg(target_arch = "x86_64")]
 use crate::plan::Packing;
-use crate::plan::{BufferId, Kernel, Layout, Sink};
+use crate::plan::{BufferId, Kernel, Layout, Position, Sink};
 
 /// The most floats in a strip.
 pub const STRIP: usize = 2048;
@@ -70,9 +70,9 @@ impl Worker<'_> {
                     Action::Borrow(buffer) => Source::whole(self.corner(buffer, strip)),
                     Action::Repeat(buffer) => self.repeat(buffer, strip, out),
                     Action::Uniform(index) => Source::repeating(self.scratch.uniform(index)),
-                    Action::Position { row_step, column_step, stream } => {
-                        let key = stream.map(|stream| Key::new(self.job.seed, self.step(), stream));
-                        positions(strip, (row_step, column_step), key, out);
+                    Action::Position(position) => {
+                        let key = position.stream.map(|x| Key::new(self.job.seed, self.step(), x));
+                        positions(strip, position, key, out);
                         Source::whole(out)
                     }
                     Action::Apply(function, [a, b, c, d]) => {
@@ -179,7 +179,7 @@ impl Worker<'_> {
 #[inline(always)]
 unsafe fn positions(
     strip: &Block,
-    (row_step, column_step): (usize, usize),
+    Position { first, row_step, column_step, .. }: Position,
     key: Option<Key>,
     out: *mut f32,
 ) {
@@ -187,7 +187,7 @@ unsafe fn positions(
     let rows = unsafe { from_raw_parts_mut(out, strip.floats()) }.chunks_exact_mut(strip.pitch());
     for (row, out) in strip.rows.clone().zip(rows) {
         for (col, line) in (strip.cols.start..).step_by(LINE).zip(out.as_chunks_mut::<LINE>().0) {
-            let first = (row * row_step + col * column_step) as u32;
+            let first = (first + row * row_step + col * column_step) as u32;
             for (lane, out) in line.iter_mut().enumerate() {
                 let position = first + lane as u32 * column_step as u32;
                 *out = match key {

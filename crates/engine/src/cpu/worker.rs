@@ -1,8 +1,10 @@
 //! One thread's way through a step.
 
 use std::ops::Range;
+use std::slice::from_raw_parts_mut;
 
 use pulp::Arch;
+use rushlight_autograd::ranks::AllReduce;
 
 use super::heads::{Data, Request};
 use super::math::with_primitive;
@@ -16,6 +18,7 @@ use super::simd::vectorized;
 use super::stream::{SHORT_STRIP, finish_streaming};
 use super::strip::{STRIP, Source};
 use crate::Result;
+use crate::graph::Window;
 use crate::plan::{BufferId, Kernel, Phase, Plan, Uniform, Work};
 
 /// The data and the outputs of a run.
@@ -26,6 +29,7 @@ pub struct Job<'a> {
     pub outputs: Vec<*mut f32>,
     pub seed: u64,
     pub first_step: u64,
+    pub all_reduce: Option<&'a AllReduce>,
 }
 
 // SAFETY: each element of an output is written by the one thread whose share it is in.
@@ -77,6 +81,8 @@ pub struct Worker<'a> {
     /// The rows of the data that this step takes.
     pub batch_rows: &'a [u32],
     pub upcoming: Upcoming,
+    /// Of the whole batch.
+    live_rows: usize,
     placement: &'a Placement,
     shared: &'a Arena,
     thread: usize,
@@ -102,6 +108,7 @@ impl<'a> Worker<'a> {
             step_in_run: 0,
             batch_rows: &[],
             upcoming: Upcoming::default(),
+            live_rows: 0,
             placement,
             shared,
             thread,
@@ -120,9 +127,9 @@ impl<'a> Worker<'a> {
     }
 
     pub fn begin_step(&mut self, step_in_run: usize) {
-        let remaining = &self.job.order[step_in_run * self.plan.batch..];
-        self.batch_rows = &remaining[..remaining.len().min(self.plan.batch)];
-        self.step_in_run = step_in_run;
+        let live = self.plan.window.live_rows(step_in_run, self.job.order.len());
+        (self.step_in_run, self.live_rows) = (step_in_run, live.len());
+        self.batch_rows = &self.job.order[self.plan.window.own_rows(live, self.plan.batch)];
         vectorized(
             self.arch,
             #[inline(always)]
@@ -141,7 +148,7 @@ impl<'a> Worker<'a> {
         match uniform {
             Uniform::Literal(bits) => f32::from_bits(*bits),
             Uniform::Step => self.step() as f32,
-            Uniform::LiveRows => self.batch_rows.len() as f32,
+            Uniform::LiveRows => self.live_rows as f32,
             // SAFETY: the buffer has one element, which no kernel writes.
             Uniform::Load(buffer) => unsafe { *self.matrix(*buffer).data },
             // SAFETY: the index is an earlier uniform and is checked, and no kernel writes the table.
@@ -190,6 +197,13 @@ impl<'a> Worker<'a> {
                     self.run_block(kernel, program, block);
                 }
             }
+            Share::Exchange => {
+                let floats = self.placement.exchanged;
+                // SAFETY: they start the arena, and the other threads have no share in this phase.
+                let both = unsafe { from_raw_parts_mut(self.shared.at(0), 2 * floats) };
+                let (parts, sums) = both.split_at_mut(floats);
+                self.job.all_reduce.expect("only a refresh has none")(parts, sums);
+            }
             Share::Rows(groups) => {
                 let (Some((_, first)), Some((_, last))) = (groups.first(), groups.last()) else {
                     return;
@@ -214,7 +228,8 @@ impl<'a> Worker<'a> {
             true => (self.step_in_run, chunk.end),
             false => (self.step_in_run + 1, share.start),
         };
-        let rows = self.job.order.get(step * self.plan.batch + first..).unwrap_or_default();
+        let Window { first_row, whole_batch } = self.plan.window;
+        let rows = self.job.order.get(step * whole_batch + first_row + first..).unwrap_or_default();
         &rows[..rows.len().min(CHUNK_ROWS).min(share.end - first)]
     }
 

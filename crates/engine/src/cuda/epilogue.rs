@@ -6,7 +6,7 @@ use rushlight_autograd::graph::Primitive;
 
 use super::memory::Arena;
 use super::source::{Code, emit};
-use crate::plan::{Instruction, Kernel, Phase, Plan, Sink, Uniform};
+use crate::plan::{Instruction, Kernel, Phase, Plan, Position, Sink, Uniform};
 
 /// Defines every uniform as `unN`, and the key of each of `phase`'s random streams as `keyN`. The
 /// compiler drops those that go unused.
@@ -32,7 +32,7 @@ pub fn uniforms(code: &mut Code, plan: &Plan, phase: &Phase, arena: &Arena) {
     }
     let instructions = phase.kernels.iter().flat_map(|kernel| &kernel.program);
     let streams = instructions.filter_map(|instruction| match instruction {
-        Instruction::Position { stream, .. } => *stream,
+        Instruction::Position(position) => position.stream,
         _ => None,
     });
     for stream in streams.collect::<BTreeSet<_>>() {
@@ -93,8 +93,9 @@ fn expression(register: usize, instruction: &Instruction) -> String {
         Instruction::Head => "head[e]".to_owned(),
         Instruction::Load(_) => format!("in{register}[e]"),
         Instruction::Uniform(index) => format!("un{index}"),
-        Instruction::Position { row_step, column_step, stream } => {
-            let position = format!("spot.row_of(e) * {row_step} + spot.col_of(e) * {column_step}");
+        Instruction::Position(Position { first, row_step, column_step, stream }) => {
+            let position =
+                format!("{first}u + spot.row_of(e) * {row_step} + spot.col_of(e) * {column_step}");
             match stream {
                 Some(stream) => format!("key{stream}.uniform({position})"),
                 None => position,

@@ -2,7 +2,8 @@
 //!
 //! A plan without library calls is one chain of dependent launches. Any other is spread over
 //! three streams, with a wait wherever two phases touch one buffer, so that weight gradients and
-//! updates overlap the rest of the backward pass.
+//! updates overlap the rest of the backward pass. One with an exchange needs the host in every step, so it
+//! is launched a phase at a time.
 
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_void};
@@ -111,6 +112,7 @@ impl Function {
 pub enum Action {
     Generated(Function),
     Library(Product),
+    Exchange,
 }
 
 /// One phase, ready to launch.
@@ -180,11 +182,43 @@ impl Sequence {
         Ok(graph.map_err(failed)?.expect("a capture that ends well has a graph"))
     }
 
-    /// The function that is a whole step, if there is one.
-    pub fn only_function(&self) -> Option<&Function> {
-        match &self.launches[..] {
-            [Launch { action: Action::Generated(function), .. }] => Some(function),
-            _ => None,
+    /// Takes one step without a graph, and calls `exchange` in its place.
+    ///
+    /// # Safety
+    /// As for [`Function::launch`].
+    pub unsafe fn take_step(
+        &self,
+        stream: &CudaStream,
+        arguments: Arguments,
+        mut exchange: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        self.launches.iter().try_for_each(|launch| match launch.action {
+            Action::Exchange => exchange(),
+            // SAFETY: passed on to the caller.
+            _ => unsafe { self.start(launch, stream, arguments, false) },
+        })
+    }
+
+    unsafe fn start(
+        &self,
+        launch: &Launch,
+        stream: &CudaStream,
+        arguments: Arguments,
+        dependent: bool,
+    ) -> Result<()> {
+        let workspace = self.workspaces.unwrap_or(0) + (launch.stream * WORKSPACE_BYTES) as u64;
+        let mut arenas =
+            (0..arguments.members.into()).map(|x: u64| arguments.arena + x * self.arena_bytes);
+        // SAFETY: passed on to the caller. Each stream with library calls has its workspace.
+        unsafe {
+            match &launch.action {
+                Action::Generated(function) => function.launch(stream, arguments, dependent),
+                // A member that has ended copies no product's result anywhere.
+                Action::Library(product) => {
+                    arenas.try_for_each(|arena| product.launch(stream, arena, workspace))
+                }
+                Action::Exchange => unreachable!("no graph holds an exchange"),
+            }
         }
     }
 
@@ -203,26 +237,8 @@ impl Sequence {
                         stream.wait(event).map_err(failed)?;
                     }
                 }
-                let workspace =
-                    self.workspaces.unwrap_or(0) + (launch.stream * WORKSPACE_BYTES) as u64;
-                // SAFETY: passed on to the caller. Each stream with library calls has its workspace.
-                unsafe {
-                    match &launch.action {
-                        Action::Generated(function) => {
-                            function.launch(stream, Arguments { steps, ..arguments }, dependent)
-                        }
-                        // A member that has ended copies no product's result anywhere.
-                        Action::Library(product) => {
-                            (0..arguments.members.into()).try_for_each(|x: u64| {
-                                product.launch(
-                                    stream,
-                                    arguments.arena + x * self.arena_bytes,
-                                    workspace,
-                                )
-                            })
-                        }
-                    }
-                }?;
+                // SAFETY: passed on to the caller.
+                unsafe { self.start(launch, stream, Arguments { steps, ..arguments }, dependent) }?;
                 if !others.is_empty() {
                     done.push((launch, stream.record_event(None).map_err(failed)?));
                 }

@@ -1,6 +1,7 @@
 //! Where a plan's buffers lie on the device, and in what shape.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use rushlight_autograd::Precision;
 
@@ -128,6 +129,8 @@ pub struct Arena {
     pub forms: Vec<Form>,
     pub offsets: Vec<usize>,
     pub bytes: usize,
+    /// The bytes of the exchange's parts, if there is one. Its sums follow them.
+    pub exchanged: Option<Range<usize>>,
 }
 
 impl Arena {
@@ -138,18 +141,23 @@ impl Arena {
         let kernels = plan.kernels().chain(&plan.refresh.kernels);
         let overrun = kernels.filter(|kernel| !keeps_to_its_rows(plan, kernel));
         let overrun: BTreeSet<_> = overrun.flat_map(Kernel::buffers).collect();
-        let mut arena = Self { forms: vec![], offsets: vec![], bytes: ALIGNMENT };
-        for (id, &buffer) in plan.buffers.iter().enumerate() {
-            let form = match Form::on_device(plan, buffer, gpu.precision) {
-                padded if wide.contains(&id) => padded.for_wide_product(),
-                padded if overrun.contains(&id) || buffer.layout != Layout::default() => padded,
-                _ => Form::without_spare_rows(buffer, gpu.precision),
-            };
-            arena.forms.push(form);
-            arena.offsets.push(arena.bytes);
-            arena.bytes += if on_chip(id) { 0 } else { form.bytes().next_multiple_of(ALIGNMENT) };
+        let [parts, sums] = plan.exchanged();
+        let form = |(id, &buffer): (_, &Buffer)| match Form::on_device(plan, buffer, gpu.precision)
+        {
+            // Every rank's parts and sums must lie alike, whichever kernels its device has.
+            padded if parts.contains(&id) || sums.contains(&id) => padded,
+            padded if wide.contains(&id) => padded.for_wide_product(),
+            padded if overrun.contains(&id) || buffer.layout != Layout::default() => padded,
+            _ => Form::without_spare_rows(buffer, gpu.precision),
+        };
+        let forms: Vec<_> = plan.buffers.iter().enumerate().map(form).collect();
+        let (mut offsets, mut bytes) = (vec![0; forms.len()], ALIGNMENT);
+        for id in plan.memory_order() {
+            offsets[id] = bytes;
+            bytes += if on_chip(id) { 0 } else { forms[id].bytes().next_multiple_of(ALIGNMENT) };
         }
-        arena
+        let exchanged = parts.first().zip(sums.first()).map(|(&x, &y)| offsets[x]..offsets[y]);
+        Self { forms, offsets, bytes, exchanged }
     }
 
     pub fn matrix(&self, buffer: usize) -> String {

@@ -7,6 +7,7 @@
 mod compiler;
 pub mod device;
 mod epilogue;
+mod exchange;
 pub mod feeder;
 mod heads;
 mod launch;
@@ -65,7 +66,7 @@ impl Gpu {
         let attribute = |which| stream.context().attribute(which).map_err(failed);
         Ok(Self {
             precision: backend.precision(),
-            members,
+            members: backend.planned_members.unwrap_or(members).max(members),
             capability: stream.context().compute_capability().map_err(failed)?,
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
             shared_limit: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
@@ -133,7 +134,7 @@ impl Target for Gpu {
 
     fn operand_layout(&self, side: Side, transposed: bool, work: Work) -> Layout {
         let (transposed, packing) = match work {
-            Work::Library => (false, Packing::None),
+            Work::Library | Work::Exchange => (false, Packing::None),
             // These transpose as they load, and so share their operands with the row work.
             Work::Partial => (false, Packing::Tiles),
             // The summed axis lies along the lines.

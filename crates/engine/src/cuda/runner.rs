@@ -9,13 +9,14 @@ use candle_core::cuda::cudarc::driver::{CudaGraph, CudaSlice, CudaStream, Device
 use candle_core::{DType, Device, Tensor};
 
 use super::device::address;
+use super::exchange::Exchange;
 use super::launch::{Action, Arguments, Function, Launch, Sequence, WORKSPACES_BYTES};
 use super::library::{Library, Product};
 use super::memory::Arena;
 use super::source::{Entry, Source};
 use super::{Gpu, compiler, failed};
 use crate::graph::mismatch;
-use crate::plan::Plan;
+use crate::plan::{Plan, Work};
 use crate::runner::{Run, Runner};
 use crate::{Backend, Result};
 
@@ -32,6 +33,7 @@ pub struct CudaRunner {
     graphs: HashMap<usize, CudaGraph>,
     sequence: Sequence,
     refresh: Option<Function>,
+    exchange: Option<Exchange>,
     arena: Arena,
     cursor: CudaSlice<u64>,
     arguments: Arguments,
@@ -57,12 +59,8 @@ impl CudaRunner {
         {
             return mismatch("a tensor has too many short rows for 32-bit offsets".to_owned());
         }
-        let library = source
-            .entries
-            .iter()
-            .any(Option::is_none)
-            .then(|| Library::open(context.ordinal()))
-            .transpose()?;
+        let needs_library = plan.kernels().any(|kernel| kernel.work == Work::Library);
+        let library = needs_library.then(|| Library::open(context.ordinal())).transpose()?;
         let arenas = members * source.arena.bytes;
         let bytes = arenas + library.as_ref().map_or(0, |_| WORKSPACES_BYTES);
         backend.check_memory(bytes)?;
@@ -83,6 +81,7 @@ impl CudaRunner {
         for (phase, entry) in plan.phases.iter().zip(&source.entries) {
             let action = match (entry, &library) {
                 (Some(entry), _) => Action::Generated(load(entry)?),
+                (None, _) if phase.is_exchange() => Action::Exchange,
                 (None, library) => {
                     let library = library.as_ref().expect("opened for this phase");
                     Action::Library(Product::new(
@@ -105,6 +104,8 @@ impl CudaRunner {
         };
         let refresh = source.refresh.as_ref().map(load).transpose()?;
         let (graphs, arena) = (HashMap::new(), source.arena);
+        let exchange = arena.exchanged.clone().map(|parts| Exchange::new(parts, &stream));
+        let exchange = exchange.transpose().map_err(failed)?;
         Ok(Self {
             plan,
             device,
@@ -112,6 +113,7 @@ impl CudaRunner {
             graphs,
             sequence,
             refresh,
+            exchange,
             arena,
             cursor,
             arguments,
@@ -132,7 +134,7 @@ impl CudaRunner {
     }
 
     /// Copies between a stored value's padded buffer and a contiguous f32 tensor of its size.
-    fn exchange(
+    fn copy(
         &self,
         (member, stored): (usize, usize),
         tensor: &Tensor,
@@ -170,6 +172,23 @@ impl CudaRunner {
         status.result().map_err(candle_core::Error::wrap)
     }
 
+    fn run_without_graphs(&mut self, runs: &[(usize, &Run)], steps: usize) -> Result<()> {
+        let arenas: Vec<_> = runs.iter().map(|&(member, _)| self.arena_of(member)).collect();
+        let Self { sequence, stream, exchange, arguments, .. } = self;
+        let mut exchange = || {
+            let exchange = exchange.as_mut().expect("the plan has one");
+            runs.iter().zip(&arenas).try_for_each(|((_, run), &arena)| {
+                // SAFETY: the arena is a member's, and every launch goes to this stream.
+                unsafe { exchange.run(stream, arena, &run.all_reduce) }.map_err(failed)
+            })
+        };
+        // SAFETY: the arguments are this plan's, and the cursors point to checked runs whose tensors are
+        // freed in stream order.
+        (0..steps as u32).try_for_each(|steps| unsafe {
+            sequence.take_step(stream, Arguments { steps, ..*arguments }, &mut exchange)
+        })
+    }
+
     /// Writes each member's `Cursor` of `step.cuh`. That of one without a run has no rows.
     fn start(&mut self, runs: &[(usize, &Run)], outputs: &[Vec<Tensor>]) -> Result<()> {
         let mut cursors = vec![0; self.cursor.len()];
@@ -198,7 +217,7 @@ impl Runner for CudaRunner {
         self.stream.context().bind_to_thread().map_err(failed)?;
         for (stored, value) in values {
             let value = value.contiguous()?.to_device(&Device::Cuda(self.device.clone()))?;
-            self.exchange((member, *stored), &value, true)?;
+            self.copy((member, *stored), &value, true)?;
         }
         let alone = Arguments { arena: self.arena_of(member), members: 1, ..self.arguments };
         // SAFETY: the arguments are this plan's.
@@ -210,9 +229,9 @@ impl Runner for CudaRunner {
     fn read(&self, member: usize, stored: usize) -> candle_core::Result<Tensor> {
         self.stream.context().bind_to_thread().map_err(candle_core::Error::wrap)?;
         let buffer = self.plan.buffers[self.plan.stored[stored]];
-        // SAFETY: the exchange fills it.
+        // SAFETY: the copy fills it.
         let value = unsafe { self.unwritten(&[buffer.rows, buffer.cols]) }?;
-        self.exchange((member, stored), &value, false)?;
+        self.copy((member, stored), &value, false)?;
         Ok(value)
     }
 
@@ -226,16 +245,13 @@ impl Runner for CudaRunner {
         self.start(runs, &outputs)?;
         let mut remaining = runs.iter().map(|(_, run)| run.steps).max().unwrap_or(0);
         // A lone prediction is quicker without a graph.
-        if let (1, Some(function)) = (remaining, self.sequence.only_function()) {
-            // SAFETY: as for the graphs below.
-            return unsafe { function.launch(&self.stream, self.arguments, false) }
-                .map(|()| outputs);
+        if self.exchange.is_some() || (remaining == 1 && self.sequence.launches.len() == 1) {
+            return self.run_without_graphs(runs, remaining).map(|()| outputs);
         }
         while remaining > 0 {
             let steps = MOST_STEPS_PER_GRAPH.min(1 << remaining.ilog2());
             let arguments = Arguments { steps: steps as u32, ..self.arguments };
-            // SAFETY: the arguments are this plan's, and the cursors point to checked runs whose
-            // tensors are freed in stream order.
+            // SAFETY: as for a run without graphs.
             unsafe {
                 let graph = match self.graphs.entry(steps) {
                     Cached::Occupied(known) => known.into_mut(),

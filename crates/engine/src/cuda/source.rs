@@ -4,6 +4,7 @@
 use super::memory::Arena;
 use super::rows::RowPhase;
 use super::{Gpu, epilogue, tiles, wgmma};
+use crate::graph::Window;
 use crate::plan::{Kernel, Phase, Plan, SEGMENT, Work};
 
 const TEMPLATES: [&str; 7] = [
@@ -73,7 +74,7 @@ pub struct Entry {
 
 pub struct Source {
     pub arena: Arena,
-    /// One for each phase that is not a library call.
+    /// One for each phase that is not a library call or the exchange.
     pub entries: Vec<Option<Entry>>,
     pub refresh: Option<Entry>,
     pub advance: Entry,
@@ -88,8 +89,10 @@ impl Source {
         let arena = Arena::new(plan, gpu, on_chip);
 
         let (batch, tensors) = (plan.batch, 1 + plan.inputs + plan.outputs);
+        let Window { first_row, whole_batch } = plan.window;
         let constants = format!(
-            "constexpr unsigned BATCH = {batch}, SEGMENT = {SEGMENT}, TENSORS = {tensors};\n"
+            "constexpr unsigned BATCH = {batch}, FIRST_ROW = {first_row}, WHOLE_BATCH = {whole_batch};\n\
+             constexpr unsigned SEGMENT = {SEGMENT}, TENSORS = {tensors};\n"
         );
         let mut code = Code { text: constants.clone(), depth: 0 };
         code.text.extend(TEMPLATES);
@@ -97,7 +100,7 @@ impl Source {
             wgmma::print(&mut code, gpu.precision);
         }
         let function = |name, (previous, phase): (_, &Phase), rows: Option<&RowPhase>| {
-            if phase.kernels.first()?.work == Work::Library {
+            if matches!(phase.kernels.first()?.work, Work::Library | Work::Exchange) {
                 return None;
             }
             let mut body = Code { depth: 1, ..Code::default() };

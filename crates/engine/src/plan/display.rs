@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{BufferId, Head, Instruction, Kernel, Operand, Plan, Sink};
+use super::{BufferId, Head, Instruction, Kernel, Operand, Plan, Position, Sink};
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -35,12 +35,13 @@ impl Plan {
             Some(Head::Concat(_)) => format!("concatenation of {sources}"),
             Some(Head::Lookup { .. }) => format!("lookup in {sources}"),
             Some(Head::Scatter { .. }) => format!("scatter of {sources}"),
+            Some(Head::Exchange { part, .. }) => format!("sum over ranks of {}", self.name(*part)),
         };
         let program = kernel.program.iter().filter_map(|instruction| match instruction {
             Instruction::Head | Instruction::Uniform(_) => None,
             Instruction::Load(buffer) => Some(format!(" load {}", self.name(*buffer))),
-            Instruction::Position { stream: None, .. } => Some(" position".to_owned()),
-            Instruction::Position { .. } => Some(" random".to_owned()),
+            Instruction::Position(Position { stream: None, .. }) => Some(" position".to_owned()),
+            Instruction::Position(_) => Some(" random".to_owned()),
             Instruction::Apply(primitive, _) => Some(format!(" {primitive:?}")),
         });
         let sinks = kernel.stores.iter().map(|(_, sink)| match *sink {

@@ -8,8 +8,8 @@ use rushlight_autograd::graph::Primitive;
 use super::schedule::{Fusion, Schedule};
 use super::value::{Definition, Lowered, ValueId};
 use super::{
-    Buffer, BufferId, Head, Instruction, Kernel, Layout, Operand, Packing, Phase, Plan, Register,
-    Side, Sink, Target, Uniform, Work,
+    Buffer, BufferId, Head, Instruction, Kernel, Layout, Operand, Packing, Phase, Plan, Position,
+    Register, Side, Sink, Target, Uniform, Work,
 };
 use crate::graph::StepGraph;
 
@@ -38,12 +38,14 @@ pub fn emit(
 
     let mut phases: BTreeMap<_, Phase> = BTreeMap::new();
     for (index, draft) in drafts.into_iter().enumerate() {
-        let alone = (draft.fusion.work == Work::Library).then_some(index);
-        phases.entry((draft.fusion.time, alone)).or_default().kernels.push(emitter.finish(draft));
+        let Fusion { time, work, .. } = *draft.fusion;
+        let apart = (work == Work::Exchange, (work == Work::Library).then_some(index));
+        phases.entry((time, apart)).or_default().kernels.push(emitter.finish(draft));
     }
     let kernels = lowered.stored.iter().filter_map(|&value| emitter.refresh(value)).collect();
     Plan {
         batch: graph.batch,
+        window: graph.window,
         inputs: graph.inputs.len(),
         outputs: graph.outputs.len(),
         groups: lowered.groups,
@@ -176,11 +178,12 @@ impl<'a> Emitter<'a> {
             Definition::Stored(_) => unreachable!("a stored value is among the kernel's reads"),
             Definition::Head(..) => Instruction::Head,
             Definition::Uniform(_) => Instruction::Uniform(self.uniforms[&id]),
-            Definition::Position(stream) => Instruction::Position {
+            &Definition::Position { first, stream } => Instruction::Position(Position {
+                first,
                 row_step: if value.shape.rows == 1 { 0 } else { value.shape.cols },
                 column_step: usize::from(value.shape.cols > 1),
-                stream: *stream,
-            },
+                stream,
+            }),
             Definition::Apply(Primitive::Greater, operands) if self.tests_sign(draft, operands) => {
                 // Rounding keeps the sign, so ReLU's gradient needs no f32 copy of its output.
                 let copy = self.reuse(operands[0], draft.fusion, Layout::is_loadable);

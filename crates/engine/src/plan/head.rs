@@ -29,6 +29,11 @@ pub enum Head {
         entries: usize,
         indices: usize,
     },
+    /// The sum of `part` over all ranks, which waits for `all` the parts of the exchange.
+    Exchange {
+        part: usize,
+        all: Vec<usize>,
+    },
 }
 
 impl Head {
@@ -47,6 +52,7 @@ impl Head {
             Self::Concat(concat) => concat.parts.iter_mut().map(|part| &mut part.source).collect(),
             Self::Lookup { table: values, indices, .. }
             | Self::Scatter { entries: values, indices } => vec![values, indices],
+            Self::Exchange { part, all } => [part].into_iter().chain(all).collect(),
         }
     }
 

@@ -17,7 +17,7 @@ mod value;
 
 use rushlight_autograd::graph::Primitive;
 
-use crate::graph::StepGraph;
+use crate::graph::{StepGraph, Window};
 pub use head::{Concat, Head, Operand, Part, SEGMENT, Stride, Strided, View};
 
 /// An index into [`Plan::buffers`].
@@ -29,6 +29,7 @@ pub type Register = usize;
 #[derive(Debug, PartialEq)]
 pub struct Plan {
     pub batch: usize,
+    pub window: Window,
     /// How many inputs the graph has.
     pub inputs: usize,
     /// How many outputs.
@@ -53,10 +54,31 @@ impl Plan {
         emit::emit(graph, &lowered, &schedule, target)
     }
 
+    /// The buffers of this rank's parts of the exchange, and those of the sums, in the same order.
+    pub fn exchanged(&self) -> [Vec<BufferId>; 2] {
+        let kernels = self.phases.iter().flat_map(|phase| &phase.kernels);
+        let pairs = kernels.filter_map(|kernel| match (&kernel.head, &kernel.stores[..]) {
+            (Some(Head::Exchange { part, .. }), &[(_, Sink::Buffer(sum))]) => Some((*part, sum)),
+            _ => None,
+        });
+        let (parts, sums) = pairs.unzip();
+        [parts, sums]
+    }
+
+    /// The order in which to lay out the buffers, so that the parts and then the sums lie end to end.
+    pub fn memory_order(&self) -> Vec<BufferId> {
+        let exchanged = self.exchanged().concat();
+        let others: Vec<_> = (0..self.buffers.len()).filter(|x| !exchanged.contains(x)).collect();
+        [exchanged, others].concat()
+    }
+
     /// The number of terms in each sum of `kernel`'s head, over the whole batch.
     pub fn depth(&self, kernel: &Kernel) -> usize {
         match &kernel.head {
-            None | Some(Head::Feed(_) | Head::Concat(_) | Head::Lookup { .. }) => 1,
+            None
+            | Some(Head::Feed(_) | Head::Concat(_) | Head::Lookup { .. } | Head::Exchange { .. }) => {
+                1
+            }
             Some(Head::Scatter { indices, .. }) => {
                 (self.buffers[*indices].rows * self.buffers[*indices].cols).div_ceil(kernel.rows)
             }
@@ -160,6 +182,10 @@ impl Phase {
         self.kernels.iter().any(|kernel| kernel.work.is_by_rows())
     }
 
+    pub fn is_exchange(&self) -> bool {
+        self.kernels.iter().any(|kernel| kernel.work == Work::Exchange)
+    }
+
     pub fn has_partial_sums(&self) -> bool {
         self.kernels.iter().any(|kernel| kernel.work == Work::Partial)
     }
@@ -176,6 +202,8 @@ pub enum Work {
     Tiles,
     /// A bare matrix product, alone in its phase.
     Library,
+    /// A bare sum over ranks. A phase of these is one all-reduce.
+    Exchange,
 }
 
 impl Work {
@@ -203,13 +231,17 @@ pub enum Instruction {
     /// A buffer, repeated along an axis where it has size 1.
     Load(BufferId),
     Uniform(usize),
-    /// `row * row_step + column * column_step`, or the random number of a stream at that position.
-    Position {
-        row_step: usize,
-        column_step: usize,
-        stream: Option<u32>,
-    },
+    Position(Position),
     Apply(Primitive, Vec<Register>),
+}
+
+/// `first + row * row_step + column * column_step`, or the random number of a stream at that position.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Position {
+    pub first: usize,
+    pub row_step: usize,
+    pub column_step: usize,
+    pub stream: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -63,7 +63,7 @@ pub fn schedule(lowered: &mut Lowered) -> Schedule {
         let loaded = Cost { reads: [id].into(), ops: 0 };
         costs[id] = match &value.definition {
             _ if !schedule.live[id] => continue,
-            Definition::Uniform(_) | Definition::Position(_) => continue,
+            Definition::Uniform(_) | Definition::Position { .. } => continue,
             Definition::Stored(_) => loaded,
             Definition::Head(head, work) => {
                 schedule.start_at_head(id, value.shape, head, *work);

@@ -26,8 +26,11 @@ pub enum Definition {
     /// The constant or variable with this index.
     Stored(usize),
     Uniform(Uniform),
-    /// Each element's row-major position, or a stream's random number there.
-    Position(Option<u32>),
+    /// Each element's row-major position from `first`, or a stream's random number there.
+    Position {
+        first: usize,
+        stream: Option<u32>,
+    },
     Apply(Primitive, Vec<ValueId>),
     Head(Head, Work),
 }
@@ -76,7 +79,7 @@ impl Definition {
             Self::Uniform(Uniform::Lookup(table, index)) => vec![*table, *index],
             Self::Uniform(Uniform::Apply(_, values)) | Self::Apply(_, values) => values.clone(),
             Self::Head(head, _) => head.sources(),
-            Self::Stored(_) | Self::Uniform(_) | Self::Position(_) => vec![],
+            Self::Stored(_) | Self::Uniform(_) | Self::Position { .. } => vec![],
         }
     }
 }

@@ -19,6 +19,6 @@ impl Module for Dropout {
             return x.clone();
         }
         let rate = setting(rate);
-        x * pass.random(x.shape()).lt(&rate).select(0.0, 1.0 / (1.0 - rate))
+        x * pass.random_like(x).lt(&rate).select(0.0, 1.0 / (1.0 - rate))
     }
 }

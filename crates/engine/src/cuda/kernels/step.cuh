@@ -24,7 +24,7 @@ struct Cursor {
   } tensors[TENSORS];  // The inputs, and then the outputs.
 
   // Members with fewer rows than others sit out the last steps.
-  INLINE bool has_ended(u32 ahead) const { return (steps_done + ahead) * BATCH >= rows; }
+  INLINE bool has_ended(u32 ahead) const { return (steps_done + ahead) * WHOLE_BATCH >= rows; }
 };
 
 struct Key {
@@ -48,11 +48,13 @@ struct Step {
   INLINE Step(const Cursor* cursor, u32 ahead) : cursor(cursor) {
     in_run = cursor->steps_done + ahead;
     number = cursor->first_step + in_run;
-    live_rows = min(u64(BATCH), cursor->rows - in_run * BATCH);
+    live_rows = min(u64(WHOLE_BATCH), cursor->rows - in_run * WHOLE_BATCH);
   }
 
   // A short batch repeats its last row, so that the rows without data stay harmless.
-  INLINE u32 data_row(u32 row) const { return cursor->order[in_run * BATCH + min(row, live_rows - 1)]; }
+  INLINE u32 data_row(u32 row) const {
+    return cursor->order[in_run * WHOLE_BATCH + min(FIRST_ROW + row, live_rows - 1)];
+  }
 
   INLINE Key key(u32 stream) const { return {scramble(scramble(scramble(cursor->seed) ^ number) ^ stream)}; }
 

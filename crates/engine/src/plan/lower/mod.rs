@@ -81,8 +81,9 @@ impl Lowering<'_> {
             Op::Literal(value) => self.uniform(Uniform::Literal((value as f32).to_bits())),
             Op::Step => self.uniform(Uniform::Step),
             Op::LiveRows => self.uniform(Uniform::LiveRows),
-            Op::Arange => self.add(shape, Definition::Position(None)),
-            Op::Random(stream) => self.add(shape, Definition::Position(Some(stream))),
+            Op::Arange => self.positions(tensor, None),
+            Op::Random(stream) => self.positions(tensor, Some(stream)),
+            Op::SumOverRanks(index) => self.exchange(&node.inputs, index),
             Op::Reshape | Op::Detach | Op::Custom(_) | Op::Update(_) => self.value(&node.inputs[0]),
             Op::Broadcast => self.pointwise(Primitive::Identity, tensor),
             Op::Pointwise(primitive) => self.pointwise(primitive, tensor),
@@ -96,6 +97,11 @@ impl Lowering<'_> {
             Op::Reduce(reduction) => self.reduce(reduction, &node.inputs[0], tensor),
             Op::Stored(_) | Op::Input(_) | Op::Invalid(_) => unreachable!("dealt with already"),
         }
+    }
+
+    fn positions(&mut self, tensor: &Tensor, stream: Option<u32>) -> ValueId {
+        let first = Node::of(tensor).first_position(self.graph.window.first_row);
+        self.add(Shape::of(tensor), Definition::Position { first, stream })
     }
 
     fn pointwise(&mut self, primitive: Primitive, result: &Tensor) -> ValueId {
@@ -115,7 +121,7 @@ impl Lowering<'_> {
 
     fn in_memory(&mut self, value: ValueId) -> ValueId {
         match self.values[value].definition {
-            Definition::Uniform(_) | Definition::Position(_) => {
+            Definition::Uniform(_) | Definition::Position { .. } => {
                 self.copy(value, self.values[value].shape)
             }
             _ => value,

@@ -99,6 +99,14 @@ impl Lowering<'_> {
         }
     }
 
+    /// The sum over ranks of the one of `parts` with this index.
+    pub(super) fn exchange(&mut self, parts: &[Tensor], index: usize) -> ValueId {
+        let all: Vec<_> = parts.iter().map(|part| self.computed(part, Shape::of(part))).collect();
+        let shape = Shape::of(&parts[index]);
+        let sum = self.head(shape, Head::Exchange { part: all[index], all }, Work::Exchange);
+        self.copy(sum, shape)
+    }
+
     fn column_sum(&mut self, mut value: ValueId, from: Shape, to: Shape) -> ValueId {
         let to = Shape::whole(1, to.cols);
         if from.by_row

@@ -118,8 +118,8 @@ impl Lowering<'_> {
         let value = self.value(tensor);
         match &self.values[value] {
             found if found.shape.size() == shape.size() => value,
-            Value { definition: Definition::Position(stream), .. } => {
-                self.add(shape, Definition::Position(*stream))
+            Value { definition: positions @ Definition::Position { .. }, .. } => {
+                self.add(shape, positions.clone())
             }
             _ => self.view(tensor, 0, strides(&[tensor.element_count()]), shape),
         }

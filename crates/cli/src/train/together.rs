@@ -1,0 +1,35 @@
+//! Training as one of several ranks: the leader speaks for all, and a failure ends them all.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use rushlight_train::Ranks;
+
+use crate::{signals, terminal};
+
+/// Most faults strike every rank. The others give the leader this long to report it and end them.
+const LEADERS_TURN: Duration = Duration::from_secs(3);
+
+/// Does `work` with the ranks that were started with this process.
+pub fn together(work: impl FnOnce(Ranks) -> Result<()>) -> Result<()> {
+    let ranks = Ranks::join()
+        .map_err(|error| anyhow!("{error}. With --alone, each trains a model by itself"))?;
+    terminal::mute(!ranks.leads());
+    match work(ranks) {
+        Err(error) if ranks.count > 1 && !signals::is_interruption(&error) => {
+            if ranks.leads() {
+                terminal::error(&error);
+            } else {
+                signals::exit_again();
+                std::thread::sleep(LEADERS_TURN);
+                terminal::mute(false);
+                terminal::error(&error.context(format!("rank {}", ranks.rank)));
+            }
+            ranks.abort()
+        }
+        outcome => {
+            ranks.leave();
+            outcome
+        }
+    }
+}
