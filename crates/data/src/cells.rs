@@ -1,7 +1,7 @@
 //! A table that a program hands over as rows of text.
 
 use crate::column::{Column, Places};
-use crate::error::quoted;
+use crate::error::distinct;
 use crate::table::{Block, Blocks, Unread, Wanted};
 
 #[derive(Debug)]
@@ -22,9 +22,7 @@ impl Cells {
                 names.len()
             ));
         }
-        if let Some(twice) = (0..names.len()).find(|&at| names[..at].contains(&names[at])) {
-            return Err(format!("two columns are named {}", quoted(names[twice])));
-        }
+        distinct(&names)?;
         let places = Places::rows(0, rows.len());
         let column = |(at, name): (usize, &&str)| {
             let cells = rows.iter().map(|row| row[at].as_ref().trim());

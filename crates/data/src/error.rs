@@ -1,5 +1,6 @@
 //! What can go wrong in reading data.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 
 /// The result of reading or encoding data.
@@ -42,5 +43,14 @@ pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("`{}...`", &text[..end]),
         None => format!("`{text}`"),
+    }
+}
+
+/// The columns' names as a set, unless two that are not blank are the same.
+pub fn distinct(names: &[impl AsRef<str>]) -> Result<HashSet<&str>, String> {
+    let mut seen = HashSet::new();
+    match names.iter().map(AsRef::as_ref).find(|&name| !name.is_empty() && !seen.insert(name)) {
+        Some(twice) => Err(format!("two columns are named {}", quoted(twice))),
+        None => Ok(seen),
     }
 }

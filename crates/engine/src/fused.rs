@@ -1,6 +1,6 @@
 //! The bookkeeping that keeps a fused executor's state and the variables in agreement.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use candle_core::{DType, Tensor as Data};
 use rushlight_autograd::Tensor;
@@ -9,7 +9,7 @@ use rushlight_autograd::graph::{Fetch, Node, Slot};
 use crate::graph::StepGraph;
 use crate::plan::{Plan, Target};
 use crate::runner::{Run, Runner};
-use crate::{Backend, Result, cpu};
+use crate::{Backend, Result, cpu, lock};
 
 type SharedRunner = Arc<Mutex<dyn Runner>>;
 
@@ -108,8 +108,4 @@ impl Fused {
 
 fn slot(stored: &Tensor) -> &Slot {
     Node::of(stored).slot().expect("the tensor is a constant or a variable")
-}
-
-fn lock(runner: &SharedRunner) -> MutexGuard<'_, dyn Runner + 'static> {
-    runner.lock().unwrap_or_else(PoisonError::into_inner)
 }

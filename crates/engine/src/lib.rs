@@ -28,3 +28,8 @@ pub use devices::{DeviceChoice, DeviceInfo, check_host_memory, devices, free_hos
 pub use error::{Error, Result};
 pub use order::Order;
 pub use step::{Inputs, Step, Updates};
+
+/// A panic elsewhere leaves what these locks guard as usable as it was.
+fn lock<T: ?Sized>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

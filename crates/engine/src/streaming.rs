@@ -17,6 +17,10 @@ fn bytes(values: &Data) -> usize {
     values.elem_count() * values.dtype().size_in_bytes()
 }
 
+pub fn row_bytes(all: &Data) -> usize {
+    bytes(all) / all.dims()[0]
+}
+
 struct Member<'a> {
     step: &'a mut Step,
     /// Of each of the step's inputs.
@@ -34,9 +38,7 @@ pub fn run(members: Vec<(&mut Step, Inputs, &Order)>) -> Result<Vec<Vec<Data>>> 
         Ok(Member { step, data, rows, parts: vec![] })
     });
     let mut members = members.collect::<Result<Vec<_>>>()?;
-    let step_bytes = |x: &Member| {
-        x.data.iter().map(|all| bytes(all) / all.dims()[0] * x.step.batch()).sum::<usize>()
-    };
+    let step_bytes = |x: &Member| x.data.iter().map(row_bytes).sum::<usize>() * x.step.batch();
     let at_once =
         (LARGEST_COPIED / 2).div_ceil(members.iter().map(step_bytes).sum::<usize>().max(1));
     let longest = members.iter().map(|x| x.rows.len().min(at_once * x.step.batch())).max();

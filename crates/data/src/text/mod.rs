@@ -5,13 +5,11 @@ mod heading;
 mod pieces;
 mod records;
 
-use std::collections::HashSet;
-
 use encoding_rs::{Encoding, UTF_8};
 
 use crate::cell::Names;
 use crate::column::{Column, Places};
-use crate::error::quoted;
+use crate::error::{distinct, quoted};
 use crate::file::Bytes;
 use crate::habits::Habits;
 use crate::number::plain;
@@ -221,13 +219,10 @@ fn names(records: &[Row], has_header: bool) -> Result<Vec<String>, String> {
         // A separator at the end of every line makes no column.
         names.truncate(width);
     }
-    let mut seen = HashSet::new();
-    if let Some(twice) = names.iter().find(|&name| !name.is_empty() && !seen.insert(name)) {
-        return Err(format!("two columns are named {}", quoted(twice)));
-    }
+    let seen = distinct(&names)?;
     let named = |(index, name): (usize, &String)| match (index + 1).to_string() {
         _ if !name.is_empty() => name.clone(),
-        taken if seen.contains(&taken) => format!("column {taken}"),
+        taken if seen.contains(&*taken) => format!("column {taken}"),
         position => position,
     };
     Ok(names.iter().enumerate().map(named).collect())

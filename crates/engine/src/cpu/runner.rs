@@ -1,7 +1,7 @@
 //! The memory of a plan's members, and the threads that take them through their runs.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use candle_core::{DType, Device, Storage, Tensor};
@@ -14,7 +14,7 @@ use super::team::Team;
 use super::worker::{Job, Scratch, Worker};
 use crate::plan::Plan;
 use crate::runner::{Run, Runner};
-use crate::{Backend, Result};
+use crate::{Backend, Result, lock};
 
 pub struct CpuRunner {
     plan: Arc<Plan>,
@@ -167,10 +167,6 @@ impl Runner for CpuRunner {
         });
         outputs.into_iter().filter_map(OnceLock::into_inner).collect()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn elements<T: candle_core::WithDType>(storage: &Storage) -> candle_core::Result<&[T]> {

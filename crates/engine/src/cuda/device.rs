@@ -1,7 +1,7 @@
 //! Finding and opening CUDA devices.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use candle_core::cuda::CudaDType;
 use candle_core::cuda::cudarc::driver::{self, CudaContext, CudaStream, DevicePtr, result, sys};
@@ -9,8 +9,8 @@ use candle_core::{CudaDevice, DType, Device, Storage, Tensor};
 use rushlight_autograd::Precision;
 
 use super::failed;
-use crate::Result;
 use crate::devices::{DeviceInfo, Found};
+use crate::{Result, lock};
 
 /// The first with tensor cores for bf16 and tf32.
 const LEAST_CAPABILITY: (i32, i32) = (8, 0);
@@ -51,7 +51,7 @@ pub fn describe_all() -> Found {
 /// tensors. It is never closed, since that would synchronise the context under another thread's capture.
 pub fn open(ordinal: usize, stream: usize) -> Result<Device> {
     static OPEN: Mutex<BTreeMap<(usize, usize), Device>> = Mutex::new(BTreeMap::new());
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut open = lock(&OPEN);
     if let Some(device) = open.get(&(ordinal, stream)) {
         return Ok(device.clone());
     }
@@ -67,7 +67,7 @@ pub fn open(ordinal: usize, stream: usize) -> Result<Device> {
 /// void one.
 pub fn exclusive() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&TURN)
 }
 
 pub fn can_fuse(device: &CudaDevice) -> Result<bool> {

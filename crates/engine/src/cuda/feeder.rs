@@ -2,7 +2,7 @@
 //! while the other is copied, and the steps on the rows before that run.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytemuck::cast_slice;
 use candle_core::cuda::cudarc::driver::{
@@ -13,7 +13,8 @@ use rayon::prelude::*;
 
 use super::device::{address, exclusive};
 use super::failed;
-use crate::Result;
+use crate::streaming::row_bytes;
+use crate::{Result, lock};
 
 /// Like its device, it lasts as long as the process, since pinning memory is slow.
 struct Feeder {
@@ -36,7 +37,7 @@ pub fn gather(wanted: &[(&Tensor, &[u32])], device: &Device) -> Result<Vec<Tenso
     static FEEDERS: Mutex<BTreeMap<usize, Feeder>> = Mutex::new(BTreeMap::new());
     let steps = device.as_cuda_device()?.cuda_stream();
     steps.context().bind_to_thread().map_err(failed)?;
-    let mut feeders = FEEDERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut feeders = lock(&FEEDERS);
     let Feeder { copies, slots } = match feeders.entry(steps.context().ordinal()) {
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(new) => new.insert(Feeder {
@@ -98,10 +99,6 @@ impl Slot {
             handed_on: context.new_event(None)?,
         }))
     }
-}
-
-fn row_bytes(all: &Tensor) -> usize {
-    all.elem_count() / all.dims()[0] * all.dtype().size_in_bytes()
 }
 
 fn fill(staged: &mut [u8], all: &Tensor, rows: &[u32]) {

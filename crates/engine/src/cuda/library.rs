@@ -2,7 +2,7 @@
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::c_void;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use candle_core::cuda::cudarc::cublas::sys::cublasOperation_t;
 use candle_core::cuda::cudarc::cublaslt::sys::{
@@ -15,8 +15,8 @@ use rushlight_autograd::Precision;
 
 use super::failed;
 use super::memory::Arena;
-use crate::Result;
 use crate::plan::{BufferId, Head, Kernel, Plan};
+use crate::{Result, lock};
 
 /// What NVIDIA recommends for Hopper. Products that may run at once need one each.
 pub const WORKSPACE_BYTES: usize = 32 << 20;
@@ -44,7 +44,7 @@ impl Library {
     /// For the device with this ordinal, whose context is bound.
     pub fn open(ordinal: usize) -> Result<Self> {
         static OPEN: Mutex<BTreeMap<usize, Library>> = Mutex::new(BTreeMap::new());
-        match OPEN.lock().unwrap_or_else(PoisonError::into_inner).entry(ordinal) {
+        match lock(&OPEN).entry(ordinal) {
             Entry::Occupied(known) => Ok(known.get().clone()),
             Entry::Vacant(new) => {
                 let handle =
