@@ -63,8 +63,8 @@ fn started(sandbox: &Sandbox, ranks: usize, line: &str) -> Child {
     job
 }
 
-fn signal(sandbox: &Sandbox, name: &str, rank: usize) {
-    let kill = format!("kill -{name} $(cat pid-{rank})");
+fn kill(sandbox: &Sandbox, arguments: &str) {
+    let kill = format!("kill {arguments}");
     let status = Command::new("sh").args(["-c", &kill]).current_dir(sandbox.path("")).status();
     assert!(status.unwrap().success());
 }
@@ -133,7 +133,7 @@ fn members_go_on_from_a_killed_rank_on_another_number_of_ranks() {
         for (before, after) in [(2, 3), (3, 1), (1, 2)] {
             std::fs::remove_dir_all(sandbox.path("run")).unwrap();
             let job = started(&sandbox, before, &line);
-            signal(&sandbox, "KILL", before - 1);
+            kill(&sandbox, &format!("-KILL $(cat pid-{})", before - 1));
             assert!(!job.wait_with_output().unwrap().status.success());
             assert!(train(&sandbox, after, &line).1.contains("resuming"));
             assert!(results(&sandbox) == expected, "{line}: {before} ranks, and then {after}");
@@ -143,14 +143,19 @@ fn members_go_on_from_a_killed_rank_on_another_number_of_ranks() {
 }
 
 #[test]
-fn a_signal_to_any_rank_saves_a_lone_model_that_other_ranks_go_on_with() {
+fn a_signal_saves_a_lone_model_that_other_ranks_go_on_with() {
     let run = "train digits --recipe plain --activation tanh --lr 2e-5 --dropout 0.1 --epochs 60";
-    for device in devices() {
+    for (device, signalled) in
+        devices().into_iter().cycle().zip(["TERM to a rank", "USR1 to mpirun"])
+    {
         let (sandbox, line) = (Sandbox::new(), format!("{run} --precision f32 --device {device}"));
         sandbox.run(&format!("{line} --out alone"));
         let line = line + " --out run --resume";
         let job = started(&sandbox, 3, &line);
-        signal(&sandbox, "TERM", 1);
+        match signalled {
+            "TERM to a rank" => kill(&sandbox, "-TERM $(cat pid-1)"),
+            _ => kill(&sandbox, &format!("-USR1 {}", job.id())),
+        }
         let output = job.wait_with_output().unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
         assert_eq!((output.status.code(), said.matches("add --resume").count()), (Some(130), 1));
@@ -176,6 +181,8 @@ fn a_rank_that_fails_ends_the_job_with_one_error() {
     sandbox.write("bare/other", "");
     for (programs, line, expected) in [
         ("-n 3 @", "train nothing.csv", "error: nothing.csv: there is no such file"),
+        ("-n 2 @", "train pets.csv --validation /dev/stdin", "not standard input or a pipe"),
+        ("-n 1 @ : -n 1 @ --executor candle", "train pets.csv", "with the candle executor, but"),
         ("-n 2 @", "train -", "a file and not standard input"),
         ("-n 2 @", "train digits --recipe plain --optimizer sgd --lr 1e6", "training diverged"),
         ("-n 2 @ : -n 1 --wdir bare @", "train pets.csv", "rank 2: pets.csv: there is no such"),

@@ -4,15 +4,16 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use rushlight_data::{Encoding, Labelled, Source};
-use rushlight_train::{Job, Model, Outline, Profile, Recipe, Settings, Stage, Validation};
+use rushlight_train::{Job, Model, Outline, Profile, Ranks, Recipe, Settings, Stage, Validation};
 
 use super::arguments::{Arguments, HeldOut};
-use crate::{inspect, progress};
+use super::together::locate;
+use crate::inspect;
 
 /// Reads all the data, the test part too, so that no fault in it waits for the end of training.
 pub fn prepare(
     arguments: &Arguments,
-    source: &Source,
+    (source, ranks): (&Source, Ranks),
     profile: &mut Profile,
     notes: &mut Vec<String>,
 ) -> Result<(Job, Option<Labelled>)> {
@@ -43,7 +44,7 @@ pub fn prepare(
         None => Validation::Folds,
         Some(HeldOut::Share(share)) => Validation::Share(*share),
         Some(HeldOut::File(path)) => Validation::Rows(labelled(
-            progress::locate(path)?.test_or_all(&encoding.reading(reading))?,
+            locate(path, ranks)?.test_or_all(&encoding.reading(reading))?,
         )?),
     };
     profile.lap(Stage::Reading);

@@ -9,7 +9,6 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rushlight_autograd::Precision;
-use rushlight_data::Source;
 use rushlight_engine::Backend;
 use rushlight_train::{
     Checkpoint, Claim, Error, Hardware, Identity, Job, Keeper, Past, Profile, Ranks, RunFolder,
@@ -23,7 +22,7 @@ use crate::{progress, run_report, signals, terminal};
 pub use arguments::Arguments;
 use arguments::HeldOut;
 use job::prepare;
-use together::together;
+use together::{locate, together};
 
 const RUNS: &str = "runs";
 
@@ -57,7 +56,7 @@ fn train(
         None => (!claim.resume).then(|| RunFolder::numbered(runs, name)).transpose()?,
     };
     let (mut job, test) =
-        terminal::noting(|notes| prepare(arguments, &source, &mut profile, notes))?;
+        terminal::noting(|notes| prepare(arguments, (&source, ranks), &mut profile, notes))?;
     let identity = identity(&job, arguments, ranks)?;
     if folder.is_none() && ranks.leads() {
         folder = Some(RunFolder::numbered_for(runs, name, &identity)?);
@@ -116,17 +115,6 @@ fn train(
     Ok(if json { terminal::json(&summary) } else { summary.print() }?)
 }
 
-/// The leader goes first, so that ranks with one cache download a set once.
-fn locate(data: &Path, ranks: Ranks) -> Result<Source> {
-    ensure!(
-        ranks.count == 1 || data != "-",
-        "every rank reads the data, so it must be a file and not standard input"
-    );
-    let leaders = ranks.leads().then(|| progress::locate(data)).transpose()?;
-    ranks.leaders(Some(()));
-    leaders.map_or_else(|| progress::locate(data), Ok)
-}
-
 /// Fails on a rank whose data or flags are not the leader's.
 fn identity(job: &Job, arguments: &Arguments, ranks: Ranks) -> Result<Identity> {
     let mut identity = Identity::of(job)?;
@@ -137,7 +125,8 @@ fn identity(job: &Job, arguments: &Arguments, ranks: Ranks) -> Result<Identity> 
     }
 }
 
-/// The others take the leader's kind of device, precision and executor.
+/// The others take the leader's kind of device, precision and executor, on which the layout of what
+/// they exchange depends.
 fn open(
     flags: &BackendFlags,
     job: &Job,
@@ -154,7 +143,13 @@ fn open(
         None => Some(flags.for_training(flags.open_for(job.demand())?)),
     };
     let hardware = ranks.leaders(chosen.as_ref().map(Hardware::of));
-    chosen.map_or_else(|| flags.reopen(&hardware), Ok)
+    let backend = chosen.map_or_else(|| flags.reopen(&hardware), Ok)?;
+    let [own, leaders] = [Hardware::of(&backend), hardware].map(|x| {
+        let kind = x.device.split(':').next().unwrap_or_default();
+        format!("{kind} in {} with the {} executor", x.precision, x.executor)
+    });
+    ensure!(own == leaders, "it is on {own}, but rank 0 is on {leaders}");
+    Ok(backend)
 }
 
 /// With the flags that help.

@@ -1,11 +1,13 @@
 //! Training as one of several ranks: the leader speaks for all, and a failure ends them all.
 
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use rushlight_data::Source;
 use rushlight_train::Ranks;
 
-use crate::{signals, terminal};
+use crate::{progress, signals, terminal};
 
 /// Most faults strike every rank. The others give the leader this long to report it and end them.
 const LEADERS_TURN: Duration = Duration::from_secs(3);
@@ -32,4 +34,16 @@ pub fn together(work: impl FnOnce(Ranks) -> Result<()>) -> Result<()> {
             outcome
         }
     }
+}
+
+/// The leader goes first, so that ranks with one cache download a set once.
+pub fn locate(data: &Path, ranks: Ranks) -> Result<Source> {
+    let is_stream = data == "-" || data.metadata().is_ok_and(|x| !x.is_file() && !x.is_dir());
+    ensure!(
+        ranks.count == 1 || !is_stream,
+        "every rank reads the data, so it must be a file and not standard input or a pipe"
+    );
+    let leaders = ranks.leads().then(|| progress::locate(data)).transpose()?;
+    ranks.leaders(Some(()));
+    leaders.map_or_else(|| progress::locate(data), Ok)
 }
