@@ -144,7 +144,7 @@ fn members_go_on_from_a_killed_rank_on_another_number_of_ranks() {
 
 #[test]
 fn a_signal_saves_a_lone_model_that_other_ranks_go_on_with() {
-    let run = "train digits --recipe plain --activation tanh --lr 2e-5 --dropout 0.1 --epochs 60";
+    let run = "train digits --recipe plain --activation tanh --lr 5e-6 --dropout 0.1 --epochs 250";
     for (device, signalled) in
         devices().into_iter().cycle().zip(["TERM to a rank", "USR1 to mpirun"])
     {
@@ -158,7 +158,11 @@ fn a_signal_saves_a_lone_model_that_other_ranks_go_on_with() {
         }
         let output = job.wait_with_output().unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
-        assert_eq!((output.status.code(), said.matches("add --resume").count()), (Some(130), 1));
+        assert_eq!(
+            (output.status.code(), said.matches("add --resume").count()),
+            (Some(130), 1),
+            "{said}"
+        );
         assert!(train(&sandbox, 2, &line).1.contains("resuming"));
         assert_runs_agree(&sandbox, ["run", "alone"], &line);
     }

@@ -6,9 +6,10 @@
 //! # Safety
 //!
 //! Threads share one arena through raw pointers. That is sound because a [`Plan`](crate::plan::Plan) never has one
-//! worker read what another writes in the same phase, [`shares`] gives each block to one thread,
+//! worker read what another writes in the same phase, [`shares`] and [`backlog`] give each block to one thread,
 //! and a [`Run`](crate::runner::Run) promises that every row in its order exists.
 
+mod backlog;
 mod heads;
 mod math;
 mod matmul;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use candle_core::{DType, Device, Storage, Tensor};
 
+use super::backlog::Backlog;
 use super::heads::Data;
 use super::memory::{Arena, Placement};
 use super::pace::Pace;
@@ -36,6 +37,8 @@ struct Crew {
     pace: Pace,
     /// One for each thread.
     scratch: Vec<Mutex<Scratch>>,
+    /// Likewise.
+    backlogs: Vec<Backlog>,
 }
 
 impl CpuRunner {
@@ -58,6 +61,7 @@ impl CpuRunner {
                 team: Team::new(threads)?,
                 pace: Pace::new(levels.len()),
                 scratch,
+                backlogs: (0..threads).map(|_| Backlog::default()).collect(),
             }))
         };
         Ok(Self {
@@ -116,8 +120,8 @@ impl CpuRunner {
             self.together((crew, level), member, &job, |worker| {
                 for step in steps.clone() {
                     worker.begin_step(step);
-                    for (phase, prepared) in self.plan.phases.iter().zip(&self.phases) {
-                        worker.run_phase(phase, prepared, level);
+                    for phase in self.plan.phases.iter().zip(&self.phases) {
+                        worker.run_phase(phase, level, &crew.backlogs);
                         crew.team.wait(self.levels[level]);
                     }
                 }
@@ -142,8 +146,9 @@ impl Runner for CpuRunner {
             // SAFETY: no worker is running, and the matrix lies in the arena.
             unsafe { matrix.write(&elements(&storage)?[layout.start_offset()..]) };
         }
-        self.together((&lock(&self.crews[0]), 0), member, &Job::default(), |worker| {
-            worker.run_phase(&self.plan.refresh, &self.refresh, 0)
+        let crew = lock(&self.crews[0]);
+        self.together((&crew, 0), member, &Job::default(), |worker| {
+            worker.run_phase((&self.plan.refresh, &self.refresh), 0, &crew.backlogs)
         });
         Ok(())
     }

@@ -1,19 +1,25 @@
 //! How many threads a plan deserves, and which blocks each one takes.
 //!
 //! Shares are fixed, so a thread finds its weights' moments in its own cache at every step. No
-//! sum crosses a share, so results do not depend on the number of threads.
+//! sum crosses a block or a group, so results do not depend on which thread takes which.
 
 use std::ops::Range;
 
 use rushlight_autograd::Precision;
 
-use super::memory::{Block, LINE, pieces};
+use super::memory::{Block, LINE, PANEL, pieces};
 use super::program::{Program, is_plain_map};
 use super::strip::STRIP;
 use crate::plan::{Head, Kernel, Phase, Plan, Work};
 
 /// Below this much work for each thread in a step, traffic between cores costs more than it gains.
 const LEAST_WORK_PER_THREAD: usize = 1_000_000;
+/// From this much work in a thread's share of a phase, looking for others to help costs next to nothing.
+const LONG_SHARE: usize = 16_000_000;
+/// A product of more terms finds neither operand in the L2 cache, so it goes in bands of rows, in which
+/// each panel that is fetched serves two blocks.
+const DEEPEST_CACHED: usize = 1024;
+const BAND_ROWS: usize = 2 * PANEL;
 /// A pointwise instruction or a term of a sum, in a product's multiply-adds.
 const POINTWISE_COST: usize = 2;
 
@@ -23,6 +29,7 @@ pub struct PreparedPhase {
     pub programs: Vec<Program>,
     /// For each level of [`Pace`](super::pace::Pace), one for each thread.
     pub shares: Vec<Vec<Share>>,
+    work: usize,
 }
 
 pub enum Share {
@@ -32,6 +39,16 @@ pub enum Share {
     Blocks(Vec<(usize, Block)>),
     /// The whole all-reduce.
     Exchange,
+}
+
+impl Share {
+    pub fn items(&self) -> usize {
+        match self {
+            Self::Rows(groups) => groups.len(),
+            Self::Blocks(blocks) => blocks.len(),
+            Self::Exchange => 1,
+        }
+    }
 }
 
 impl PreparedPhase {
@@ -45,17 +62,28 @@ impl PreparedPhase {
             }
             false => share_blocks(plan, phase, threads),
         };
-        Self { programs: programs.collect(), shares: levels.iter().map(shares).collect() }
+        let shares = levels.iter().map(shares).collect();
+        Self { programs: programs.collect(), shares, work: work(plan, phase) }
+    }
+
+    /// Whether threads should help each other at this level.
+    pub fn is_long(&self, level: usize) -> bool {
+        let shares = &self.shares[level];
+        shares.len() > 1 && shares[0].items() > 1 && self.work / shares.len() >= LONG_SHARE
     }
 }
 
 pub fn worthwhile_threads(plan: &Plan) -> usize {
-    let work = |kernel: &Kernel| {
+    let total: usize = plan.phases.iter().map(|phase| work(plan, phase)).sum();
+    (total / LEAST_WORK_PER_THREAD).max(1)
+}
+
+fn work(plan: &Plan, phase: &Phase) -> usize {
+    let of = |kernel: &Kernel| {
         let rows = kernel.rows / if kernel.work == Work::Partial { plan.groups } else { 1 };
         rows * kernel.cols.next_multiple_of(LINE) * cost_per_element(plan, kernel)
     };
-    let total: usize = plan.phases.iter().flat_map(|phase| &phase.kernels).map(work).sum();
-    (total / LEAST_WORK_PER_THREAD).max(1)
+    phase.kernels.iter().map(of).sum()
 }
 
 fn cost_per_element(plan: &Plan, kernel: &Kernel) -> usize {
@@ -106,7 +134,9 @@ fn blocks_of(plan: &Plan, kernel: &Kernel) -> Vec<Block> {
     if kernel.rows == 1 && is_plain_map(plan, kernel) {
         return pieces(0..kernel.cols, STRIP).map(|cols| Block { rows: 0..1, cols }).collect();
     }
-    Block::cover(0..kernel.rows, kernel.cols).collect()
+    let is_deep = is_product(kernel) && plan.depth(kernel) > DEEPEST_CACHED;
+    let bands = pieces(0..kernel.rows, if is_deep { BAND_ROWS } else { kernel.rows });
+    bands.flat_map(|rows| Block::cover(rows, kernel.cols)).collect()
 }
 
 /// Part number `index` when `0..count` is cut into nearly equal `parts`.

@@ -6,6 +6,7 @@ use std::slice::from_raw_parts_mut;
 use pulp::Arch;
 use rushlight_autograd::ranks::AllReduce;
 
+use super::backlog::Backlog;
 use super::heads::{Data, Request};
 use super::math::with_primitive;
 use super::memory::{Arena, Block, CHUNK_ROWS, Matrix, PANEL, Placement, STAGGER, pieces};
@@ -179,22 +180,54 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Does this thread's share of a phase. The caller puts a barrier between phases.
-    pub fn run_phase(&mut self, phase: &Phase, prepared: &PreparedPhase, level: usize) {
+    /// Does this thread's share of a phase, and in a long one what is left of the others'. The caller puts a
+    /// barrier between phases.
+    pub fn run_phase(
+        &mut self,
+        (phase, prepared): (&Phase, &PreparedPhase),
+        level: usize,
+        backlogs: &[Backlog],
+    ) {
         self.scratch.buckets.made_for = None;
-        match &prepared.shares[level][self.thread] {
+        let (shares, programs) = (&prepared.shares[level], &prepared.programs[..]);
+        let own = &shares[self.thread];
+        if prepared.is_long(level) {
+            backlogs[self.thread].fill(own.items());
+            for (share, backlog) in
+                shares.iter().zip(backlogs).cycle().skip(self.thread).take(shares.len())
+            {
+                while let Some(at) = backlog.take(share.items()) {
+                    self.run_item((phase, programs), share, at);
+                }
+            }
+        } else {
+            (0..own.items()).for_each(|at| self.run_item((phase, programs), own, at));
+        }
+        if programs.iter().any(|program| program.streams) {
+            finish_streaming();
+        }
+    }
+
+    fn run_item(&mut self, (phase, programs): (&Phase, &[Program]), share: &Share, at: usize) {
+        match share {
             Share::Blocks(blocks) => {
-                for (at, (index, block)) in blocks.iter().enumerate() {
-                    let (kernel, program) = (&phase.kernels[*index], &prepared.programs[*index]);
-                    let next =
-                        blocks.get(at + 1).map(|(index, block)| (&phase.kernels[*index], block));
-                    if is_product(kernel) {
-                        if let Some(next) = next {
-                            self.expect_operands(next, Some((kernel, block)));
-                        }
-                        self.expect_stores(kernel, block);
+                let (index, block) = &blocks[at];
+                let kernel = &phase.kernels[*index];
+                if is_product(kernel) {
+                    if let Some((index, next)) = blocks.get(at + 1) {
+                        self.expect_operands((&phase.kernels[*index], next), Some((kernel, block)));
                     }
-                    self.run_block(kernel, program, block);
+                    self.expect_stores(kernel, block);
+                }
+                self.run_block(kernel, &programs[*index], block);
+            }
+            Share::Rows(groups) => {
+                let ((group, rows), whole) =
+                    (&groups[at], groups[0].1.start..groups[groups.len() - 1].1.end);
+                for chunk in pieces(rows.clone(), CHUNK_ROWS) {
+                    let next = self.rows_after(&chunk, whole.clone());
+                    let sums = (*group, chunk.start > rows.start);
+                    self.run_chunk(phase, programs, sums, chunk, next);
                 }
             }
             Share::Exchange => {
@@ -204,21 +237,6 @@ impl<'a> Worker<'a> {
                 let (parts, sums) = both.split_at_mut(floats);
                 self.job.all_reduce.expect("only a refresh has none")(parts, sums);
             }
-            Share::Rows(groups) => {
-                let (Some((_, first)), Some((_, last))) = (groups.first(), groups.last()) else {
-                    return;
-                };
-                for (group, rows) in groups {
-                    for chunk in pieces(rows.clone(), CHUNK_ROWS) {
-                        let next = self.rows_after(&chunk, first.start..last.end);
-                        let sums = (*group, chunk.start > rows.start);
-                        self.run_chunk(phase, &prepared.programs, sums, chunk, next);
-                    }
-                }
-            }
-        }
-        if prepared.programs.iter().any(|program| program.streams) {
-            finish_streaming();
         }
     }
 
