@@ -391,3 +391,19 @@ fn a_number_that_means_missing_does_so_in_any_notation() {
     );
     assert_eq!(sandbox.json("inspect t.csv --na=-999")["columns"][0]["missing"], 5);
 }
+
+#[test]
+fn a_table_of_many_columns_keeps_its_separator() {
+    let sandbox = Sandbox::new();
+    for (separator, width) in [(",", 1100), (" ", 120), (" ", 1100), (";", 1100), (",", 25_000)] {
+        let line = |cell: &dyn Fn(usize) -> String| {
+            (0..width).map(cell).collect::<Vec<_>>().join(separator) + "\n"
+        };
+        let mark = if separator == ";" { ',' } else { '.' };
+        let cell = |row, col| format!("-{}{mark}{}", (row + col) % 7, row * col % 89);
+        let rows = (0..30).map(|row| line(&|col| cell(row, col)));
+        sandbox.write("wide.txt", line(&|col| format!("g{col}")) + &rows.collect::<String>());
+        let found = sandbox.json("inspect wide.txt");
+        assert_eq!(found["columns"].as_array().unwrap().len(), width, "{separator:?}");
+    }
+}

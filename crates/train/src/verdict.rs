@@ -1,5 +1,6 @@
 //! How good a model is on rows that it did not learn from, and what looks wrong.
 
+use rayon::prelude::*;
 use rushlight_autograd::Precision;
 use rushlight_data::Outcome;
 use rushlight_engine::Backend;
@@ -66,7 +67,7 @@ impl Trial<'_> {
         }
         let mut parts = with_targets(predictions, shares);
         let temperature = if is_cross_validated { temperature(&parts) } else { 1.0 };
-        parts.iter_mut().for_each(|part| part.0 = part.0.at_temperature(temperature));
+        parts.par_iter_mut().for_each(|part| part.0 = part.0.at_temperature(temperature));
         let standard_error = standard_error(&parts);
         let Some((predictions, targets)) = pooled(parts) else { return Ok(None) };
         let mut verdict = Verdict {
@@ -141,19 +142,26 @@ fn temperature(parts: &[Part]) -> f64 {
     if !matches!(parts, [(Predictions::Classes { .. }, _), ..]) {
         return 1.0;
     }
-    let loss = |temperature| -> f64 {
-        let of = |(x, targets): &Part| {
-            Scores::new(&x.at_temperature(temperature), targets).loss()
-                * targets.iter().map(|x| x.weight).sum::<f64>()
-        };
-        parts.iter().map(of).sum()
-    };
     let (mut low, mut high) = TEMPERATURES;
     while high - low > CLOSE_ENOUGH {
         let middle = low.midpoint(high);
-        if loss(middle) < loss(middle + CLOSE_ENOUGH / 4.0) { high = middle } else { low = middle }
+        let slopes: Vec<_> = parts.par_iter().map(|part| overconfidence(part, middle)).collect();
+        if slopes.iter().sum::<f64>() < 0.0 { high = middle } else { low = middle }
     }
     low.midpoint(high)
+}
+
+/// The slope of the total log loss in 1 / `temperature`: the expected logit, less the right class's.
+fn overconfidence((predictions, targets): &Part, temperature: f64) -> f64 {
+    let Predictions::Classes { classes, log_probabilities } = predictions else { return 0.0 };
+    let of_row = |(logits, target): (&[f64], &Outcome)| {
+        let odds =
+            logits.iter().map(|&logit| (logit, f64::from(((logit / temperature) as f32).exp())));
+        let (total, moment) =
+            odds.fold((0.0, 0.0), |(total, moment), (x, odds)| (total + odds, moment + odds * x));
+        target.weight * (moment / total - logits[target.value as usize])
+    };
+    log_probabilities.chunks_exact(*classes).zip(*targets).map(of_row).sum()
 }
 
 #[cfg(test)]

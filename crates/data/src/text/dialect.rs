@@ -12,6 +12,9 @@ pub const DELIMITERS: [(u8, &str); 5] =
     [(b';', "semicolons"), (b'\t', "tabs"), (b'|', "bars"), (b',', "commas"), (b' ', "spaces")];
 /// The first so many of those seldom stand in a cell.
 const RARE_DELIMITERS: usize = 3;
+/// The sniffer distrusts a delimiter that makes a great many columns. One that makes this many times
+/// those of its choice is believed.
+const FAR_WIDER: usize = 30;
 
 /// How a text file is written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,8 +83,12 @@ pub fn punctuation(start: &[u8], reading: &Reading) -> Result<Punctuation, Strin
     let delimiter = reading.delimiter.or(usual.map(|x| x.dialect.delimiter as u8));
     let delimiter =
         delimiter.or_else(|| known[..RARE_DELIMITERS].iter().copied().find(splits_evenly));
-    let delimiter =
-        delimiter.or(sniffed.map(|x| x.delimiter).filter(|x| known.contains(x))).unwrap_or(b',');
+    let delimiter = delimiter.unwrap_or_else(|| {
+        let sniffed = sniffed.map(|x| x.delimiter).filter(|x| known.contains(x)).unwrap_or(b',');
+        let width = |delimiter| heading::usual_width(&rows(delimiter));
+        let is_far_wider = |x: &u8| width(*x) > FAR_WIDER * width(sniffed) && splits_evenly(x);
+        known[RARE_DELIMITERS..].iter().copied().find(is_far_wider).unwrap_or(sniffed)
+    });
     if quote == delimiter || quote == b' ' {
         return Err("the quote can be neither the delimiter nor a space".to_owned());
     }

@@ -11,6 +11,8 @@ use crate::file::{Bytes, damaged};
 /// With its cells, this fits a core's own cache.
 const PIECE_BYTES: usize = 1 << 17;
 const LONGEST_RECORD: usize = 1 << 28;
+const FEWEST_PEEKED_ENDS: usize = 8;
+const MOST_PEEKED: usize = 1 << 21;
 
 pub struct Piece {
     pub text: String,
@@ -46,10 +48,17 @@ impl Pieces {
         Ok(Self { reader, undecoded, text, line: 1, is_exhausted: false, encoding: None, legacy })
     }
 
-    /// The start of what is to come, undecoded.
+    /// The first whole lines, undecoded: several, unless they are very long.
     pub fn peek(&mut self) -> Result<&[u8], String> {
-        self.read_more()?;
-        Ok(&self.undecoded)
+        let ends = |bytes: &[u8]| memchr::memchr2_iter(b'\n', b'\r', bytes).count();
+        while ends(&self.undecoded) < FEWEST_PEEKED_ENDS && self.undecoded.len() < MOST_PEEKED {
+            self.read_more()?;
+            if self.is_exhausted {
+                return Ok(&self.undecoded);
+            }
+        }
+        let last = memchr::memrchr2(b'\n', b'\r', &self.undecoded);
+        Ok(last.map_or(&self.undecoded[..], |last| &self.undecoded[..=last]))
     }
 
     pub fn next(&mut self, punctuation: Punctuation) -> Result<Option<Piece>, String> {
