@@ -94,6 +94,11 @@ fn a_program_gets_the_command_lines_answers_from_several_threads() {
         };
         assert!(error(["big", "grey"]).contains("row 1, column `size`: `big` is not"));
 
+        let mut many = vec![["1", "grey"]; 70_000];
+        many[69_998][0] = "big";
+        let error = model.predict(&["size", "colour"], &many).unwrap_err().to_string();
+        assert!(error.contains("row 69999, column `size`"), "{error}");
+
         let model = Model::load(sandbox.path("plain.safetensors")).unwrap().on(&backend);
         let pixels = Data::from_vec(images().0, (60, 2, 2), backend.device()).unwrap();
         let answer = model.predict_array(&pixels).unwrap().remove(2);

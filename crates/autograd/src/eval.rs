@@ -212,6 +212,7 @@ fn valid_or(valid: &Value, rows: &Value, filler: f64) -> candle_core::Result<Val
 fn reduce(how: Reduction, x: &Value, shape: &[usize]) -> candle_core::Result<Value> {
     let mut axes = (0..shape.len()).rev().filter(|&axis| shape[axis] != x.dims()[axis]);
     axes.try_fold(x.clone(), |x, axis| {
+        let x = if how == Reduction::Sum { fold_while_large(x, axis)? } else { x };
         // candle is far quicker along a contiguous last axis than along any other.
         let last = x.rank() - 1;
         let x = x.transpose(axis, last)?.contiguous()?;
@@ -221,6 +222,19 @@ fn reduce(how: Reduction, x: &Value, shape: &[usize]) -> candle_core::Result<Val
         };
         reduced.transpose(axis, last)
     })
+}
+
+/// Adds one half of `axis` to the other, which is far quicker than transposing a large tensor.
+fn fold_while_large(mut x: Value, axis: usize) -> candle_core::Result<Value> {
+    const LARGE: usize = 1 << 18;
+    let is_strided = x.dims()[axis + 1..].iter().product::<usize>() > 1;
+    let mut odd_ones = Vec::new();
+    while is_strided && x.elem_count() > LARGE && x.dims()[axis] > 1 {
+        let size = x.dims()[axis];
+        odd_ones.extend((size % 2 == 1).then(|| x.narrow(axis, size - 1, 1)).transpose()?);
+        x = (x.narrow(axis, 0, size / 2)? + x.narrow(axis, size / 2, size / 2)?)?;
+    }
+    Value::cat(&[vec![x], odd_ones].concat(), axis)
 }
 
 /// In rounds, since candle adds one term after another, and an f32 total stops growing at 2^24.

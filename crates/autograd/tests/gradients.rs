@@ -196,3 +196,17 @@ fn a_snapshot_has_the_value_and_no_history() {
     let y = x.square().snapshot().unwrap();
     assert_eq!((y.item().unwrap(), topological_order([&y]).unwrap().len()), (9.0, 1));
 }
+
+#[test]
+fn a_large_sum_over_any_axis_takes_each_term_once() {
+    let (shape, count) = ([1023, 3, 201], 1023 * 3 * 201);
+    let values: Vec<_> = (0..count).map(|at| (at % 7) as f32).collect();
+    for (axis, stride) in [(0, 3 * 201), (1, 201), (2, 1)] {
+        let mut expected = vec![0.0; count / shape[axis]];
+        for (at, &value) in values.iter().enumerate() {
+            expected[at / (stride * shape[axis]) * stride + at % stride] += f64::from(value);
+        }
+        let sums = Tensor::from_slice(&values, &shape).sum(axis as isize);
+        assert!(sums.to_vec().unwrap() == expected, "axis {axis}");
+    }
+}

@@ -4,8 +4,11 @@ use crate::column::{Column, Places};
 use crate::error::distinct;
 use crate::table::{Block, Blocks, Unread, Wanted};
 
+/// So many stay in a core's cache while rows become columns.
+const CELLS_PER_BLOCK: usize = 1 << 16;
+
 #[derive(Debug)]
-pub struct Cells(Block);
+pub struct Cells(Vec<Block>);
 
 impl Cells {
     pub fn new<Cell: AsRef<str>>(
@@ -23,16 +26,23 @@ impl Cells {
             ));
         }
         distinct(&names)?;
-        let places = Places::rows(0, rows.len());
-        let column = |(at, name): (usize, &&str)| {
-            let cells = rows.iter().map(|row| row[at].as_ref().trim());
-            Column::of_text((*name).to_owned(), places.clone(), cells.collect())
+        let size = CELLS_PER_BLOCK.div_ceil(names.len().max(1));
+        let block = |(index, rows): (usize, &[&[Cell]])| {
+            let places = Places::rows(index * size, rows.len());
+            let column = |(at, name): (usize, &&str)| {
+                let cells = rows.iter().map(|row| row[at].as_ref().trim());
+                Column::of_text((*name).to_owned(), places.clone(), cells.collect())
+            };
+            Block { columns: names.iter().enumerate().map(column).collect(), places }
         };
-        Ok(Self(Block { columns: names.iter().enumerate().map(column).collect(), places }))
+        Ok(Self(rows.chunks(size).enumerate().map(block).collect()))
     }
 
     pub fn blocks(&self) -> Blocks<'_> {
-        let copy = |wanted: Wanted| Ok(Block::join(std::slice::from_ref(&self.0), wanted));
-        Box::new(std::iter::once(Ok(Box::new(copy) as Unread)))
+        Box::new(
+            self.0.chunks(1).map(|block| {
+                Ok(Box::new(|wanted: Wanted| Ok(Block::join(block, wanted))) as Unread)
+            }),
+        )
     }
 }
