@@ -63,8 +63,8 @@ fn started(sandbox: &Sandbox, ranks: usize, line: &str) -> Child {
     job
 }
 
-fn kill(sandbox: &Sandbox, arguments: &str) {
-    let kill = format!("kill {arguments}");
+fn signal(sandbox: &Sandbox, name: &str, rank: usize) {
+    let kill = format!("kill -{name} $(cat pid-{rank})");
     let status = Command::new("sh").args(["-c", &kill]).current_dir(sandbox.path("")).status();
     assert!(status.unwrap().success());
 }
@@ -133,7 +133,7 @@ fn members_go_on_from_a_killed_rank_on_another_number_of_ranks() {
         for (before, after) in [(2, 3), (3, 1), (1, 2)] {
             std::fs::remove_dir_all(sandbox.path("run")).unwrap();
             let job = started(&sandbox, before, &line);
-            kill(&sandbox, &format!("-KILL $(cat pid-{})", before - 1));
+            signal(&sandbox, "KILL", before - 1);
             assert!(!job.wait_with_output().unwrap().status.success());
             assert!(train(&sandbox, after, &line).1.contains("resuming"));
             assert!(results(&sandbox) == expected, "{line}: {before} ranks, and then {after}");
@@ -143,19 +143,14 @@ fn members_go_on_from_a_killed_rank_on_another_number_of_ranks() {
 }
 
 #[test]
-fn a_signal_saves_a_lone_model_that_other_ranks_go_on_with() {
-    let run = "train digits --recipe plain --activation tanh --lr 5e-6 --dropout 0.1 --epochs 250";
-    for (device, signalled) in
-        devices().into_iter().cycle().zip(["TERM to a rank", "USR1 to mpirun"])
-    {
+fn a_signal_to_any_rank_saves_a_lone_model_that_other_ranks_go_on_with() {
+    let run = "train digits --recipe plain --activation tanh --lr 1e-5 --dropout 0.1 --epochs 150";
+    for device in devices() {
         let (sandbox, line) = (Sandbox::new(), format!("{run} --precision f32 --device {device}"));
         sandbox.run(&format!("{line} --out alone"));
         let line = line + " --out run --resume";
         let job = started(&sandbox, 3, &line);
-        match signalled {
-            "TERM to a rank" => kill(&sandbox, "-TERM $(cat pid-1)"),
-            _ => kill(&sandbox, &format!("-USR1 {}", job.id())),
-        }
+        signal(&sandbox, "TERM", 1);
         let output = job.wait_with_output().unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
         assert_eq!(

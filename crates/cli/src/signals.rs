@@ -1,4 +1,4 @@
-//! Ctrl-C, and the signals that ask a command to stop.
+//! Ctrl-C and SIGTERM.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,13 +10,6 @@ use signal_hook::flag;
 
 /// The exit code of an interrupted command.
 pub const INTERRUPTED: u8 = 130;
-/// `mpirun` kills its ranks soon after the first two, but passes on SIGUSR1 and waits.
-const SIGNALS: &[i32] = &[
-    SIGINT,
-    SIGTERM,
-    #[cfg(unix)]
-    signal_hook::consts::SIGUSR1,
-];
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Whether a signal ends the process at once, as it does while there is nothing to lose.
@@ -25,7 +18,7 @@ static EXITS: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(true.into())
 pub fn exit_on_any() -> io::Result<()> {
     let register =
         |signal| flag::register_conditional_shutdown(signal, INTERRUPTED.into(), EXITS.clone());
-    SIGNALS.iter().try_for_each(|&signal| register(signal).map(drop))
+    [SIGINT, SIGTERM].into_iter().try_for_each(|signal| register(signal).map(drop))
 }
 
 /// Undoes [`pass_to`].
@@ -42,7 +35,9 @@ pub fn is_interruption(error: &anyhow::Error) -> bool {
 pub fn pass_to(interrupt: &Arc<AtomicBool>) -> io::Result<()> {
     let (interrupt, is_overdue) = (interrupt.clone(), Arc::new(AtomicBool::new(false)));
     flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), is_overdue.clone())?;
-    SIGNALS.iter().try_for_each(|&signal| flag::register(signal, interrupt.clone()).map(drop))?;
+    [SIGINT, SIGTERM]
+        .into_iter()
+        .try_for_each(|signal| flag::register(signal, interrupt.clone()).map(drop))?;
     EXITS.store(false, Ordering::Relaxed);
     std::thread::spawn(move || {
         while !interrupt.load(Ordering::Relaxed) {
