@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use rushlight_train::{Error, Staged};
+use rushlight_train::{Error, RunFolder, Staged};
 
 use crate::signals;
 
@@ -32,9 +32,8 @@ impl<'a> Output<'a> {
         let is_same = |other: PathBuf| {
             other.is_file() && other.canonicalize().ok() == path.canonicalize().ok()
         };
-        let mut inputs = inputs.iter().flat_map(|&input| {
-            [input.clone(), input.join("model.safetensors"), input.join("checkpoint.safetensors")]
-        });
+        let weights = inputs.iter().flat_map(|input| RunFolder::WEIGHTS.map(|x| input.join(x)));
+        let mut inputs = inputs.iter().map(|&input| input.clone()).chain(weights);
         ensure!(!inputs.any(is_same), "{}: that would overwrite an input", path.display());
         let (is_open_already, interrupt) =
             (DESCRIPTORS.iter().any(|x| path.starts_with(x)), Arc::default());

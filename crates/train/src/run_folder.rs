@@ -58,6 +58,9 @@ struct Record {
 }
 
 impl RunFolder {
+    /// The names of the files that hold a run's weights.
+    pub const WEIGHTS: [&str; 2] = [MODEL, CHECKPOINT];
+
     /// Makes `parent/name-N`, with the first N that is free.
     pub fn numbered(parent: &Path, name: &str) -> Result<Self> {
         fs::create_dir_all(parent).map_err(|error| unwritable(parent, error))?;
