@@ -94,6 +94,11 @@ fn a_program_gets_the_command_lines_answers_from_several_threads() {
         };
         assert!(error(["big", "grey"]).contains("row 1, column `size`: `big` is not"));
 
+        for twice in ["size", ""] {
+            let error =
+                model.predict(&[twice, "colour", twice], &[["1", "grey", "1"]]).unwrap_err();
+            assert!(error.to_string().contains("two columns are named"), "{error}");
+        }
         let mut many = vec![["1", "grey"]; 70_000];
         many[69_998][0] = "big";
         let error = model.predict(&["size", "colour"], &many).unwrap_err().to_string();

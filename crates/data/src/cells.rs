@@ -25,7 +25,7 @@ impl Cells {
                 names.len()
             ));
         }
-        distinct(&names)?;
+        distinct(names.iter().copied())?;
         let size = CELLS_PER_BLOCK.div_ceil(names.len().max(1));
         let block = |(index, rows): (usize, &[&[Cell]])| {
             let places = Places::rows(index * size, rows.len());

@@ -46,10 +46,10 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
-/// The columns' names as a set, unless two that are not blank are the same.
-pub fn distinct(names: &[impl AsRef<str>]) -> Result<HashSet<&str>, String> {
+/// The columns' names as a set, unless two are the same.
+pub fn distinct<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<HashSet<&'a str>, String> {
     let mut seen = HashSet::new();
-    match names.iter().map(AsRef::as_ref).find(|&name| !name.is_empty() && !seen.insert(name)) {
+    match names.find(|&name| !seen.insert(name)) {
         Some(twice) => Err(format!("two columns are named {}", quoted(twice))),
         None => Ok(seen),
     }

@@ -219,7 +219,7 @@ fn names(records: &[Row], has_header: bool) -> Result<Vec<String>, String> {
         // A separator at the end of every line makes no column.
         names.truncate(width);
     }
-    let seen = distinct(&names)?;
+    let seen = distinct(names.iter().map(String::as_str).filter(|name| !name.is_empty()))?;
     let named = |(index, name): (usize, &String)| match (index + 1).to_string() {
         _ if !name.is_empty() => name.clone(),
         taken if seen.contains(&*taken) => format!("column {taken}"),
