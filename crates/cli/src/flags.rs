@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rushlight_autograd::Precision;
-use rushlight_engine::{Backend, DeviceChoice, Executor, Result, devices};
+use rushlight_engine::{Backend, DeviceChoice, Executor, Result, cores, devices};
 use rushlight_nn::Activation;
 use rushlight_train::{Demand, Distance, Hardware, OptimizerKind, Ranks, Settings};
 
@@ -37,11 +37,9 @@ pub struct BackendFlags {
 impl BackendFlags {
     /// For one of several ranks, which takes the GPU of its local rank and its share of the cores.
     pub fn among(&self, ranks: Ranks) -> Self {
-        let cores = std::thread::available_parallelism().ok().filter(|_| ranks.sharing_cores > 1);
-        let share = |cores: NonZeroUsize| {
-            NonZeroUsize::new(cores.get() / ranks.sharing_cores).unwrap_or(NonZeroUsize::MIN)
-        };
-        Self { threads: self.threads.or(cores.map(share)), ranks, ..*self }
+        let share =
+            || NonZeroUsize::new(cores() / ranks.sharing_cores).unwrap_or(NonZeroUsize::MIN);
+        Self { threads: self.threads.or((ranks.sharing_cores > 1).then(share)), ranks, ..*self }
     }
 
     /// Under `auto`, a GPU if there is one.

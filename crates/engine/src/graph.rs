@@ -69,9 +69,7 @@ impl StepGraph {
             order.iter().filter(|x| Node::of(x).slot().is_some()).cloned().collect();
         let inputs = inputs(&order)?;
         let batch = inputs.first().map_or(1, |input| input.tensor.shape()[0]);
-        if batch > LARGEST_BATCH {
-            return mismatch(format!("a batch holds up to 2^24 rows, not {batch}"));
-        }
+        check_batch(batch)?;
         let effects = order.iter().filter_map(|tensor| match Node::of(tensor) {
             Node { op: Op::Update(variable), inputs, .. } => {
                 Some((variable.clone(), inputs[1].clone()))
@@ -87,9 +85,7 @@ impl StepGraph {
 
     /// This graph, for the `rank`th share of each batch of `whole_batch` rows.
     pub fn shared(self, rank: usize, whole_batch: usize) -> Result<Self> {
-        if !(1..=LARGEST_BATCH).contains(&whole_batch) {
-            return mismatch(format!("a batch holds up to 2^24 rows, not {whole_batch}"));
-        }
+        check_batch(whole_batch)?;
         if self.outputs.iter().any(|output| Node::of(output).is_batch_axis(0)) {
             return mismatch("a step that ranks share cannot output rows".to_owned());
         }
@@ -131,6 +127,13 @@ fn inputs(order: &[Tensor]) -> Result<Vec<Input>> {
         inputs.push(Input { name: name.clone(), tensor: tensor.clone() });
     }
     Ok(inputs)
+}
+
+fn check_batch(rows: usize) -> Result<()> {
+    match rows {
+        1..=LARGEST_BATCH => Ok(()),
+        _ => mismatch(format!("a batch holds up to 2^24 rows, not {rows}")),
+    }
 }
 
 /// Executors lay the parts of an exchange end to end, which they can do for only one.

@@ -24,7 +24,7 @@ pub use backend::{Backend, Executor};
 #[cfg(feature = "cuda")]
 #[doc(hidden)]
 pub use cuda::compile_without_device;
-pub use devices::{DeviceChoice, DeviceInfo, check_host_memory, devices, free_host_memory};
+pub use devices::{DeviceChoice, DeviceInfo, check_host_memory, cores, devices, free_host_memory};
 pub use error::{Error, Result};
 pub use order::Order;
 pub use step::{Inputs, Step, Updates};

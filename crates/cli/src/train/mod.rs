@@ -24,8 +24,6 @@ use arguments::HeldOut;
 use job::prepare;
 use together::{locate, together};
 
-const RUNS: &str = "runs";
-
 pub fn run(arguments: Arguments, json: bool) -> Result<()> {
     let clocks = (Instant::now(), Profile::start(arguments.profile));
     let work = |ranks| train(&arguments, ranks, clocks, json);
@@ -48,7 +46,7 @@ fn train(
     flags.check()?;
     profile.lap(Stage::Starting);
     let source = locate(&arguments.data, ranks)?;
-    let (runs, name) = (Path::new(RUNS), &run_name(&arguments.data));
+    let (runs, name) = (Path::new("runs"), &run_name(&arguments.data));
     let claim = Claim { force: arguments.force, resume: arguments.resume };
     let mut folder = match &arguments.out {
         _ if !ranks.leads() => None,

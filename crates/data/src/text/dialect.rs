@@ -86,7 +86,8 @@ pub fn punctuation(start: &[u8], reading: &Reading) -> Result<Punctuation, Strin
     let delimiter = delimiter.unwrap_or_else(|| {
         let sniffed = sniffed.map(|x| x.delimiter).filter(|x| known.contains(x)).unwrap_or(b',');
         let width = |delimiter| heading::usual_width(&rows(delimiter));
-        let is_far_wider = |x: &u8| width(*x) > FAR_WIDER * width(sniffed) && splits_evenly(x);
+        let least = FAR_WIDER * width(sniffed);
+        let is_far_wider = |x: &u8| width(*x) > least && splits_evenly(x);
         known[RARE_DELIMITERS..].iter().copied().find(is_far_wider).unwrap_or(sniffed)
     });
     if quote == delimiter || quote == b' ' {

@@ -20,7 +20,7 @@ pub struct Buckets {
 impl Buckets {
     pub fn new(plan: &Plan) -> Self {
         let (mut blocks, mut entries) = (0, 0);
-        for kernel in plan.phases.iter().flat_map(|phase| &phase.kernels) {
+        for kernel in plan.kernels() {
             if let Some(Head::Scatter { indices, .. }) = kernel.head {
                 blocks = kernel.rows.div_ceil(PANEL).max(blocks);
                 entries = (plan.buffers[indices].rows * plan.buffers[indices].cols).max(entries);

@@ -54,10 +54,13 @@ impl Plan {
         emit::emit(graph, &lowered, &schedule, target)
     }
 
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.phases.iter().flat_map(|phase| &phase.kernels)
+    }
+
     /// The buffers of this rank's parts of the exchange, and those of the sums, in the same order.
     pub fn exchanged(&self) -> [Vec<BufferId>; 2] {
-        let kernels = self.phases.iter().flat_map(|phase| &phase.kernels);
-        let pairs = kernels.filter_map(|kernel| match (&kernel.head, &kernel.stores[..]) {
+        let pairs = self.kernels().filter_map(|kernel| match (&kernel.head, &kernel.stores[..]) {
             (Some(Head::Exchange { part, .. }), &[(_, Sink::Buffer(sum))]) => Some((*part, sum)),
             _ => None,
         });

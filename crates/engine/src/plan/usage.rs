@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{BufferId, Head, Instruction, Kernel, Layout, Packing, Phase, Plan, Sink};
+use super::{BufferId, Head, Instruction, Kernel, Layout, Packing, Phase, Sink};
 
 impl Layout {
     pub fn is_tiled(self) -> bool {
@@ -37,12 +37,6 @@ impl Kernel {
 
     pub fn buffers(&self) -> BTreeSet<BufferId> {
         &self.reads() | &self.writes()
-    }
-}
-
-impl Plan {
-    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
-        self.phases.iter().flat_map(|phase| &phase.kernels)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The link between ranks that MPI makes. A call that fails ends the job, which is MPI's default.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use mpi::Threading;
@@ -40,7 +40,7 @@ pub fn join(count: usize) -> Result<Ranks> {
     let (machine, own_cores) = (world.split_shared(world.rank()), allowed_cores());
     let mut cores = vec![0; machine.size() as usize];
     machine.all_gather_into(&own_cores, &mut cores[..]);
-    *MPI.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(universe);
+    *MPI.lock() = Some(universe);
     Ok(Ranks {
         rank: world.rank() as usize,
         count,
@@ -58,8 +58,12 @@ fn allowed_cores() -> u64 {
 }
 
 impl Mpi {
+    fn lock(&self) -> MutexGuard<'_, Option<Universe>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn with<T>(&self, call: impl FnOnce(SimpleCommunicator) -> T) -> T {
-        let universe = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let universe = self.lock();
         call(universe.as_ref().expect("this rank has not left").world())
     }
 }
@@ -108,7 +112,7 @@ impl Link for Mpi {
                 std::thread::sleep(IDLE_POLL);
             }
         });
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.lock().take();
     }
 
     fn abort(&self) -> ! {
